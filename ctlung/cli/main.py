@@ -1,0 +1,35 @@
+"""The ``ctlung`` command. A command's module, and what it needs, is imported only when it runs."""
+
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App
+
+from ctlung import __version__
+from ctlung.errors import InputError
+
+app = App(
+    name="ctlung",
+    version=__version__,
+    help="Lungs, nodules, features and malignancy scores from chest CT. For research, not diagnosis.",
+)
+study = App(name="study", help="Train and score a published method on your own data.")
+app.command(study)
+
+app.command("ctlung.cli.analyze:demo", help="Analyze the bundled synthetic chest.")
+app.command("ctlung.cli.analyze:analyze", help="Find, outline and score the nodules of one or many scans.")
+app.command("ctlung.cli.features:features", help="Write a feature spreadsheet for marked regions.")
+app.command("ctlung.cli.predict:predict", help="Apply a model that a study wrote.")
+app.command("ctlung.cli.info:info", help="List the series under a folder, and why any cannot be used.")
+study.command("ctlung.cli.study:iteo", help="Kapur threshold, GLCM features and an ITEO-trained MLP.")
+study.command("ctlung.cli.study:modular", help="DCT, FFT, WHT and histogram features with GA-tuned networks.")
+study.command("ctlung.cli.study_deep:deep", help="DenseNet features, adaptive GA selection and KNN.")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 0, the status it returns, or 1 and one line for refused input."""
+    try:
+        app(arguments)
+    except (InputError, OSError) as error:
+        print(f"ctlung: {error}", file=sys.stderr)
+        sys.exit(1)

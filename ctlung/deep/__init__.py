@@ -1,0 +1,5 @@
+"""The pretrained backbone, channel attention and dense head. The only code that imports torch."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

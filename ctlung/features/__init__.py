@@ -1,0 +1,5 @@
+"""Texture, transform, intensity and shape features, and the named sets made of them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,28 @@
+"""Spread one scan's array work over the cores."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Array work on one scan is bound by memory traffic beyond this.
+_MOST_THREADS = 8
+
+
+def thread_count() -> int:
+    """Threads to use. Batch workers get OMP_NUM_THREADS from joblib or Dask, and so share the cores."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(int(limit) if limit.isdigit() else os.cpu_count() or 1, _MOST_THREADS))
+
+
+def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """``function`` of each item, in order. It gains only where ``function`` releases the GIL."""
+    items = list(items)
+    workers = min(thread_count(), len(items))
+    if workers < 2:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(function, items))

@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from ctlung.cli.main import main
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real data."""
+    if not os.environ.get("CTLUNG_DATA"):
+        pytest.skip("needs real data: set CTLUNG_DATA (see docs/data.md)")
+    return Path(os.environ["CTLUNG_DATA"])
+
+
+@pytest.fixture
+def run_command(capsys):
+    """Run ``ctlung ARGUMENTS`` in this process, and return (exit status, stdout, stderr)."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return (stop.value.code or 0, *capsys.readouterr())
+
+    return run
