@@ -12,6 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ctlung.errors import InputError
+from ctlung.preprocessing import per_axis
 
 
 def binary_dilation(mask: ArrayLike, radius_mm: float, spacing_mm: ArrayLike = 1.0) -> np.ndarray:
@@ -85,7 +86,7 @@ def fill_holes(
     True
     """
     mask = _as_mask(mask)
-    spacing = _spacing(mask, spacing_mm)
+    spacing = per_axis("spacing_mm", spacing_mm, mask.ndim)
     if not max_diameter_mm >= 0:
         raise InputError(f"max_diameter_mm={max_diameter_mm}: it must be zero or more.")
     dimensions = 2 if per_slice or mask.ndim == 2 or len(mask) == 1 else 3
@@ -131,21 +132,12 @@ def _as_mask(mask: ArrayLike) -> np.ndarray:
     return mask
 
 
-def _spacing(mask: np.ndarray, spacing_mm: ArrayLike) -> np.ndarray:
-    spacing = np.asarray(spacing_mm, float)
-    if spacing.shape not in ((), (mask.ndim,)) or not np.all(np.isfinite(spacing) & (spacing > 0)):
-        raise InputError(
-            f"spacing_mm={spacing.tolist()}: give one positive size, or one for each of the {mask.ndim} axes."
-        )
-    return np.broadcast_to(spacing, mask.ndim)
-
-
 def _ball(mask: np.ndarray, radius_mm: float, spacing_mm: ArrayLike) -> np.ndarray:
     """For each (slice, row) offset, how many columns the ball reaches to either side; -1 where it misses."""
     if not 0 <= radius_mm < math.inf:
         raise InputError(f"radius_mm={radius_mm}: it must be a finite size, zero or more.")
     radius = radius_mm * (1 + 1e-9)  # keeps voxels that lie exactly on the surface
-    spacing = _spacing(mask, spacing_mm)
+    spacing = per_axis("spacing_mm", spacing_mm, mask.ndim)
     slices, rows = (
         np.arange(-int(radius / step), int(radius / step) + 1) * step
         for step in (spacing[0] if mask.ndim == 3 else radius + 1, spacing[-2])
