@@ -1,0 +1,113 @@
+"""Write a scan as a DICOM CT series."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset, FileMetaDataset
+from pydicom.uid import CTImageStorage, DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, generate_uid
+from pydicom.valuerep import format_number_as_ds
+
+from ctlung.errors import InputError
+from ctlung.scan import Scan
+
+_PADDING_VALUE = -2000
+_STORED = np.iinfo(np.int16)
+
+# The standard asks for these, and lets them be empty.
+_EMPTY = (
+    *("PatientName", "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime", "StudyID"),
+    *("AccessionNumber", "ReferringPhysicianName", "PositionReferenceIndicator", "KVP", "AcquisitionNumber"),
+)
+
+
+def save_dicom(
+    scan: Scan,
+    folder: str | os.PathLike[str],
+    *,
+    description: str = "",
+    series_uid: str | None = None,
+    padding: np.ndarray | None = None,
+    deflate: bool = False,
+) -> list[Path]:
+    """Write one file a slice, as a new study, and return the files from foot to head.
+
+    Whole Hounsfield units are kept exactly; fractional ones to 16 bits.
+
+    Parameters
+    ----------
+    folder : path
+        Made if missing. Files in it are never overwritten.
+    description : str
+        The series description.
+    series_uid : str, optional
+        By default a new one is derived from the content, so that no archive mixes the files with the
+        scan's source.
+    padding : ndarray of bool, optional
+        Pixels of each slice to store as padding, as scanners do outside their field of view.
+    deflate : bool
+        Compress the files losslessly.
+    """
+    paths = [Path(folder, f"slice-{number:04d}.dcm") for number in range(1, len(scan.hu) + 1)]
+    if taken := next((path for path in paths if path.exists()), None):
+        raise InputError(f"{taken}: it exists already. Save the series to an empty folder.")
+    stored, slope, intercept = _stored_values(scan.hu)
+    if series_uid is None:
+        identity = repr((scan.patient_id, scan.series_uid, scan.spacing_mm, scan.origin_mm, slope, intercept))
+        series_uid = generate_uid(entropy_srcs=[identity, hashlib.sha256(stored.data).hexdigest()])
+
+    image = _series_header(scan, series_uid)
+    image.file_meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian if deflate else ExplicitVRLittleEndian
+    image.SeriesDescription = description
+    image.RescaleSlope, image.RescaleIntercept, image.RescaleType = _decimal(slope), _decimal(intercept), "HU"
+    if padding is not None:
+        value = _PADDING_VALUE if stored.min() > _PADDING_VALUE else _STORED.min
+        stored[:, padding] = value
+        image.add_new("PixelPaddingValue", "SS", value)
+
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for index, path in enumerate(paths):
+        image.InstanceNumber = index + 1
+        image.SOPInstanceUID = generate_uid(entropy_srcs=[series_uid, f"slice {index}"])
+        image.ImagePositionPatient = [_decimal(value) for value in scan.to_world((index, 0, 0))]
+        image.SliceLocation = image.ImagePositionPatient[2]
+        image.PixelData = stored[index].tobytes()
+        image.save_as(path, enforce_file_format=True)
+    return paths
+
+
+def _decimal(value: float) -> str:
+    return format_number_as_ds(float(value))
+
+
+def _stored_values(hu: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """16-bit values, with the slope and the intercept that turn them back."""
+    low, high = float(hu.min()), float(hu.max())
+    if not np.isfinite([low, high]).all():
+        raise InputError("scan: it holds NaN or infinity, which DICOM cannot store. Replace them first.")
+    if hu.dtype.kind in "iu" and _STORED.min < low <= high <= _STORED.max:
+        intercept = -1024 if high + 1024 <= _STORED.max else 0
+        return hu.astype("<i2", order="C") - intercept, 1, intercept
+    slope, middle = (high - low) / (2 * _STORED.max - 2) or 1, (low + high) / 2
+    return np.rint((hu - middle) / slope).astype("<i2", order="C"), slope, middle
+
+
+def _series_header(scan: Scan, series_uid: str) -> Dataset:
+    image = Dataset()
+    image.file_meta = FileMetaDataset()
+    image.update(dict.fromkeys(_EMPTY))
+    image.SpecificCharacterSet = "ISO_IR 192"
+    image.SOPClassUID, image.Modality, image.Manufacturer = CTImageStorage, "CT", "ctlung"
+    image.ImageType = ["DERIVED", "SECONDARY", "AXIAL"]
+    image.PatientID, image.PatientPosition = scan.patient_id, "HFS"
+    image.SeriesInstanceUID, image.SeriesNumber = series_uid, 1
+    image.StudyInstanceUID = generate_uid(entropy_srcs=[series_uid, "study"])
+    image.FrameOfReferenceUID = generate_uid(entropy_srcs=[series_uid, "frame"])
+    image.ImageOrientationPatient = [1, 0, 0, 0, 1, 0]
+    image.SliceThickness, *image.PixelSpacing = map(_decimal, scan.spacing_mm)
+    image.Rows, image.Columns = scan.hu.shape[1:]
+    image.SamplesPerPixel, image.PhotometricInterpretation = 1, "MONOCHROME2"
+    image.BitsAllocated, image.BitsStored, image.HighBit, image.PixelRepresentation = 16, 16, 15, 1
+    image.WindowCenter, image.WindowWidth = -600, 1500
+    return image
