@@ -1,0 +1,51 @@
+"""Zernike moments and local binary patterns of the largest axial section, through mahotas."""
+
+import numpy as np
+
+from ctlung.features.column import Column, known_as
+from ctlung.features.patch import Patch
+
+_DEGREE = 8
+# The first two moments are the same for every image once it is centred and normalised.
+_ORDERS = [(n, m) for n in range(_DEGREE + 1) for m in range(n % 2, n + 1, 2)][2:]
+ZERNIKE_COLUMNS = tuple(
+    Column(
+        f"{n}_{m}",
+        "",
+        f"Magnitude of the moment of degree {n} and repetition {m}",
+        known_as(mahotas=f"zernike_moments[{index}]"),
+    )
+    for index, (n, m) in enumerate(_ORDERS, 2)
+)
+
+_PATTERNS = sorted({min((code >> turn | code << 8 - turn) & 255 for turn in range(8)) for code in range(256)})
+LBP_COLUMNS = tuple(
+    Column(
+        f"{index:02}",
+        "",
+        f"Share of pixels whose brighter neighbours form {pattern:08b}, in any rotation",
+        known_as(mahotas=f"lbp[{index}] / pixels"),
+    )
+    for index, pattern in enumerate(_PATTERNS)
+)
+
+
+def zernike_values(patch: Patch) -> list[float]:
+    from mahotas.features import zernike_moments
+
+    # Moments of degree 8 need no more than 32 x 32, at a quarter of the time.
+    inside = np.where(patch.square_mask >= 0.5, patch.square, 0).reshape(32, 2, 32, 2).mean(axis=(1, 3))
+    points = np.argwhere(inside)
+    if len(points) < 2:
+        return [patch.undefined("the region is black")] * len(ZERNIKE_COLUMNS)
+    centre = np.average(points, axis=0, weights=inside[inside > 0])
+    radius = np.linalg.norm(points - centre, axis=1).max() + 0.5
+    return zernike_moments(inside, radius, _DEGREE, cm=centre)[2:].tolist()
+
+
+def lbp_values(patch: Patch) -> list[float]:
+    from mahotas.features.lbp import lbp_transform
+
+    image, mask = patch.around(patch.largest_slice, 1, 1)
+    codes = lbp_transform(np.pad(image, 1, mode="edge"), radius=1, points=8)[1:-1, 1:-1][mask]
+    return (np.bincount(codes, minlength=256)[_PATTERNS] / codes.size).tolist()

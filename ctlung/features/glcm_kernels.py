@@ -1,0 +1,174 @@
+"""The compiled loops of the co-occurrence features. They visit only the cells that are not zero."""
+
+import numpy as np
+from numba import njit
+
+# Most cells hold few pairs, and a look-up is several times quicker than a logarithm.
+_COUNTS = np.arange(1024)
+_COUNT_LOG_COUNT = _COUNTS * np.log2(np.maximum(_COUNTS, 1))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def fill_grid(
+    image: np.ndarray, mask: np.ndarray, low: float, times: float, span: float, levels: int, grid: np.ndarray
+) -> None:
+    """Put each voxel's level, from 1, in the corner of ``grid``; what is outside the mask stays 0."""
+    for z in range(image.shape[0]):
+        for y in range(image.shape[1]):
+            for x in range(image.shape[2]):
+                level = (image[z, y, x] - low) * times / span
+                level = level if level > 0.0 else 0.0
+                level = level if level < levels - 1.0 else levels - 1.0
+                grid[z, y, x] = np.int32(level) + 1 if mask[z, y, x] else 0
+
+
+@njit(cache=True, nogil=True)
+def count_pairs(
+    first: np.ndarray,
+    second: np.ndarray,
+    shift: int,
+    fold: bool,
+    counts: np.ndarray,
+    cells: np.ndarray,
+    used: int,
+    chunk: np.ndarray,
+) -> int:
+    """Add the pairs of two rows of levels to ``counts[i << shift | j]``; with ``fold``, as i <= j.
+
+    ``cells[:used]`` lists the cells that are not zero; its new length is returned. ``chunk`` is room to work.
+    """
+    # With many more pairs than cells it is cheaper to look for the filled cells afterwards.
+    dense = first.size > counts.size
+    for start in range(0, first.size, chunk.size):
+        size = chunk.size if chunk.size < first.size - start else first.size - start
+        for at in range(size):
+            i, j = first[np.uint64(start + at)], second[np.uint64(start + at)]
+            low, high = (i, j) if i < j else (j, i)
+            cell = np.uint32(low << (shift & 15) | high) if fold else np.uint32(i << (shift & 15) | j)
+            chunk[at] = cell if low != 0 else np.uint32(0)
+        if dense:
+            # Neighbours mostly share a cell; two places at once need not wait for each other.
+            half = size // 2
+            for at in range(half):
+                one, other = chunk[at], chunk[np.uint64(at + half)]
+                if one != 0:
+                    counts[one] += 1
+                if other != 0:
+                    counts[other] += 1
+            if size % 2 and chunk[size - 1] != 0:
+                counts[chunk[size - 1]] += 1
+        else:
+            for at in range(size):
+                one = chunk[at]
+                if one != 0:
+                    before = counts[one]
+                    counts[one] = before + 1
+                    cells[np.uint32(used)] = one
+                    used += before == 0
+    if dense:
+        used = 0
+        for at in range(counts.size):
+            cells[np.uint32(used)] = at
+            used += counts[at] != 0
+    return used
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def describe_matrix(
+    counts: np.ndarray,
+    cells: np.ndarray,
+    shift: int,
+    symmetric: bool,
+    bit: float,
+    marginals: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Write the 19 features to ``out`` and clear ``counts``, which are folded if ``symmetric``.
+
+    ``marginals`` is zeroed room for the distributions of i, j, i + j and |i - j|, and is left so.
+    ``bit`` is the logarithm of 2 in the wanted base.
+    """
+    total = squares = logs = highest = products = 0.0
+    for at in range(cells.size):
+        cell = np.int64(cells[at])
+        i = cell >> shift
+        j = cell - (i << shift)
+        count = np.int64(counts[cell])
+        counts[cell] = 0
+        count += count if symmetric and i == j else 0
+        copies = 2.0 if symmetric and i != j else 1.0
+        weight = copies * count
+        total += weight
+        squares += weight * count
+        products += weight * (i * j)
+        logs += copies * (_COUNT_LOG_COUNT[count] if count < 1024 else count * np.log2(np.float64(count)))
+        highest = count if count > highest else highest
+        marginals[0, np.uint32(i)] += weight
+        marginals[1, np.uint32(j)] += weight
+        marginals[2, np.uint32(i + j)] += weight
+        marginals[3, np.uint32(abs(i - j))] += weight
+
+    size = marginals.shape[1]
+    mean_i = mean_j = mean_gap = 0.0
+    for k in range(size):
+        if symmetric:
+            marginals[0, k] = marginals[1, k] = (marginals[0, k] + marginals[1, k]) / 2.0
+        mean_i += k * marginals[0, k]
+        mean_j += k * marginals[1, k]
+        mean_gap += k * marginals[3, k]
+    mean_i /= total
+    mean_j /= total
+    mean_gap /= total
+
+    variance_i = variance_j = entropy_i = entropy_j = 0.0
+    sum_variance = shade = prominence = sum_entropy = 0.0
+    gap_variance = contrast = gap_entropy = homogeneity = inverse_difference = 0.0
+    for k in range(size):
+        p = marginals[0, k] / total
+        if p > 0.0:
+            variance_i += p * (k - mean_i) * (k - mean_i)
+            entropy_i -= p * np.log2(p)
+        p = marginals[1, k] / total
+        if p > 0.0:
+            variance_j += p * (k - mean_j) * (k - mean_j)
+            entropy_j -= p * np.log2(p)
+        p = marginals[2, k] / total
+        if p > 0.0:
+            away = k - mean_i - mean_j
+            sum_variance += p * away * away
+            shade += p * away * away * away
+            prominence += p * away * away * away * away
+            sum_entropy -= p * np.log2(p)
+        p = marginals[3, k] / total
+        if p > 0.0:
+            gap_variance += p * (k - mean_gap) * (k - mean_gap)
+            contrast += p * k * k
+            gap_entropy -= p * np.log2(p)
+            homogeneity += p / (1 + k * k)
+            inverse_difference += p / (1 + k)
+        marginals[0, k] = marginals[1, k] = marginals[2, k] = marginals[3, k] = 0.0
+
+    entropy = np.log2(total) - logs / total if highest < total else 0.0
+    # Rounding must not turn independent levels into a trace of information: IMC 2 takes its root.
+    information = entropy_i + entropy_j - entropy
+    information = information if information > 1e-13 else 0.0
+    spread = np.sqrt(variance_i * variance_j)
+    out[0] = products / total
+    out[1] = prominence
+    out[2] = shade
+    out[3] = contrast
+    out[4] = (sum_variance - variance_i - variance_j) / (2.0 * spread) if spread > 0.0 else 1.0
+    out[5] = gap_entropy * bit
+    out[6] = gap_variance
+    out[7] = mean_gap
+    out[8] = squares / (total * total)
+    out[9] = entropy * bit
+    out[10] = homogeneity
+    out[11] = -information / (entropy_i if entropy_i > entropy_j else entropy_j) if information else 0.0
+    out[12] = np.sqrt(1.0 - np.exp(-2.0 * information * bit))
+    out[13] = inverse_difference
+    out[14] = highest / total
+    out[15] = mean_i + mean_j
+    out[16] = sum_entropy * bit
+    out[17] = variance_i
+    out[18] = sum_variance

@@ -1,0 +1,183 @@
+"""A region cut out of its image, with the views of it that several feature sets share."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ctlung.errors import InputError
+from ctlung.scan import Box, Scan, bounding_box
+
+WINDOW_HU = (-1000.0, 400.0)
+SQUARE_PIXELS = 64
+# No feature looks farther from the outline than this, but for the corners of the square.
+REACH_MM = 5.0
+_MOST_RIM_SLICES = 7
+
+
+def checked_region(image: ArrayLike, mask: ArrayLike | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """A 2-D or 3-D array of numbers and its non-empty mask, or `InputError`."""
+    image = np.asarray(image)
+    if image.ndim not in (2, 3) or image.size == 0 or image.dtype.kind not in "buif":
+        raise InputError(
+            f"The image has shape {image.shape} and type {image.dtype}. Give a 2-D or 3-D array of numbers."
+        )
+    if mask is None:
+        return image, None
+    mask = np.asarray(mask)
+    if mask.shape != image.shape:
+        raise InputError(
+            f"The mask has shape {mask.shape} and the image {image.shape}. Put both on one grid, "
+            "as ctlung.load_mask does."
+        )
+    mask = mask.astype(bool, copy=False)
+    if not mask.any():
+        raise InputError("The mask is empty. Mark at least one voxel.")
+    return image, mask
+
+
+def crop_to_region(image: ArrayLike, mask: ArrayLike | None) -> tuple[np.ndarray, np.ndarray | None]:
+    image, mask = checked_region(image, mask)
+    # Finding the box costs more than it saves on a small array.
+    if mask is None or mask.size < 20_000:
+        return image, mask
+    box = bounding_box(mask)
+    return image[box], mask[box]
+
+
+class Patch:
+    """A region of a scan or a 2-D picture. A picture is held as one slice of 1 mm pixels.
+
+    ``image`` and ``mask`` are cut to the region's box, and ``slab`` is the whole of its slices.
+    """
+
+    def __init__(self, source: Scan | ArrayLike, mask: ArrayLike | None) -> None:
+        self.is_scan = isinstance(source, Scan)
+        image, mask = checked_region(source.hu if isinstance(source, Scan) else source, mask)
+        if not self.is_scan and image.ndim != 2:
+            raise InputError(
+                f"The array has shape {image.shape}, but a picture is 2-D and grey. "
+                "For a volume, give ctlung.Scan(array, spacing_mm)."
+            )
+        self.spacing_mm = source.spacing_mm if isinstance(source, Scan) else (1.0, 1.0, 1.0)
+        image = image.reshape(-1, *image.shape[-2:]) if image.ndim == 2 else image
+        mask = np.ones(image.shape, bool) if mask is None else mask.reshape(image.shape)
+        self.box = bounding_box(mask)
+        self.slab = image[self.box[0]]
+        self.image = image[self.box]
+        self.mask = mask[self.box].copy()
+        self.reasons: list[str] = []
+
+    def undefined(self, reason: str) -> float:
+        """NaN, for a feature that this region cannot have; the reason goes into its row."""
+        self.reasons.append(reason)
+        return math.nan
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        return self.image[self.mask]
+
+    @cached_property
+    def slice_areas(self) -> np.ndarray:
+        return np.count_nonzero(self.mask, axis=(1, 2))
+
+    @cached_property
+    def largest_slice(self) -> int:
+        """The middle one of the slices that tie for the largest area."""
+        largest = np.flatnonzero(self.slice_areas == self.slice_areas.max())
+        return int(largest[len(largest) // 2])
+
+    def around(self, slices: ArrayLike, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+        """Image and mask of some of the box's slices, with a margin as far as the image has one."""
+        box = grown(self.box[1:], (rows, columns), self.slab.shape[1:])
+        image = self.slab[(slices, *box)]
+        mask = np.zeros(image.shape, bool)
+        mask[(..., *within(self.box[1:], box))] = self.mask[(slices,)]
+        return image, mask
+
+    @cached_property
+    def rim(self) -> tuple[np.ndarray, np.ndarray]:
+        """A few evenly spread slices, and each pixel's in-plane distance in mm outside the outline.
+
+        Staying in the plane keeps thick slices, and volumes that end at the region, comparable.
+        """
+        from scipy.ndimage import distance_transform_edt
+
+        filled = np.flatnonzero(self.slice_areas)
+        count = min(len(filled), _MOST_RIM_SLICES)
+        chosen = filled[((np.arange(count) + 0.5) * len(filled) / count).astype(int)]
+        pixel_mm = self.spacing_mm[1:]
+        image, mask = self.around(chosen, *(math.ceil(REACH_MM / step) + 2 for step in pixel_mm))
+        distance = np.full(mask.shape, -np.inf)
+        for plane, inside in zip(distance, mask, strict=True):
+            if not inside.all():
+                signed = distance_transform_edt(~inside, pixel_mm) - distance_transform_edt(inside, pixel_mm)
+                plane[:] = signed - np.sign(signed) * min(pixel_mm) / 2
+        return image.astype(np.float64), np.maximum(distance, -REACH_MM)
+
+    @cached_property
+    def native_square(self) -> np.ndarray:
+        """The square around the largest axial section (or a whole picture), scaled to 0..1."""
+        from ctlung.preprocessing import apply_window
+
+        rows, columns = self._square_indices
+        plane = self.slab[self.largest_slice]
+        cut = plane.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
+        return apply_window(cut, WINDOW_HU if self.is_scan else _picture_range(plane))
+
+    @cached_property
+    def square(self) -> np.ndarray:
+        """`native_square` at 64 x 64."""
+        return _resized(self.native_square)
+
+    @cached_property
+    def square_mask(self) -> np.ndarray:
+        """The share of each pixel of `square` that lies in the region."""
+        plane = np.pad(self.mask[self.largest_slice], 1)
+        for axis, indices in enumerate(self._square_indices):
+            plane = plane.take(indices - self.box[axis + 1].start + 1, axis=axis, mode="clip")
+        return _resized(plane.astype(np.float64))
+
+    @cached_property
+    def _square_indices(self) -> list[np.ndarray]:
+        section = bounding_box(self.mask[self.largest_slice])
+        lengths = [part.stop - part.start for part in section]
+        side_mm = max(length * step for length, step in zip(lengths, self.spacing_mm[1:], strict=True))
+        whole_picture = not self.is_scan and self.mask.shape == self.slab.shape
+        indices = []
+        for axis, length in enumerate(lengths):
+            side = length if whole_picture else round(side_mm / self.spacing_mm[axis + 1])
+            start = self.box[axis + 1].start + section[axis].start - (side - length) // 2
+            indices.append(np.arange(start, start + side))
+        return indices
+
+
+def grown(box: Box, margins: tuple[int, ...], shape: tuple[int, ...]) -> Box:
+    return tuple(
+        slice(max(part.start - margin, 0), min(part.stop + margin, size))
+        for part, margin, size in zip(box, margins, shape, strict=True)
+    )
+
+
+def within(inner: Box, outer: Box) -> Box:
+    return tuple(
+        slice(part.start - frame.start, part.stop - frame.start)
+        for part, frame in zip(inner, outer, strict=True)
+    )
+
+
+def _picture_range(picture: np.ndarray) -> tuple[float, float]:
+    low, high = float(picture.min()), float(picture.max())
+    if picture.dtype == np.uint8:
+        return 0.0, 255.0
+    if low >= 0 and high <= 1:
+        return 0.0, 1.0
+    return low, max(high, low + 1)
+
+
+def _resized(plane: np.ndarray) -> np.ndarray:
+    from ctlung.preprocessing import resize
+
+    # Rounding keeps single-precision noise from spreading a flat area over two bins.
+    return resize(plane, (SQUARE_PIXELS, SQUARE_PIXELS)).astype(np.float64).round(6)
