@@ -1,0 +1,102 @@
+"""Files in folders and in ZIP archives, which are read in place."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path, PurePath
+from threading import Lock
+from typing import IO, NamedTuple
+
+from ctlung.errors import InputError
+from ctlung.io.limits import MOST_ARCHIVE_BYTES, MOST_FILE_BYTES
+
+PathLike = str | os.PathLike[str]
+# RuntimeError is how zipfile reports a password or an unknown compression.
+READ_ERRORS = (OSError, EOFError, RuntimeError, UnicodeError, zipfile.BadZipFile, zlib.error)
+
+
+class File(NamedTuple):
+    """A file on disk, or ``member`` of the ZIP archive at ``path``."""
+
+    path: str
+    member: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.path}/{self.member}" if self.member else self.path
+
+    @property
+    def name(self) -> str:
+        return PurePath(str(self)).name
+
+    @property
+    def folder(self) -> str:
+        return str(PurePath(str(self)).parent)
+
+
+class Opener(ExitStack):
+    """Opens files, and keeps their archives open so that each index is read once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._archives: dict[str, zipfile.ZipFile] = {}
+        self._lock = Lock()
+
+    def archive(self, path: str) -> zipfile.ZipFile:
+        with self._lock:
+            if path not in self._archives:
+                self._archives[path] = self.enter_context(zipfile.ZipFile(path))
+                self.callback(self._archives.pop, path)
+            return self._archives[path]
+
+    def open(self, file: File) -> IO[bytes]:
+        if file.member:
+            return self.archive(file.path).open(file.member)
+        return open(file.path, "rb", buffering=0)  # noqa: PTH123 (a Path for each slice is slow)
+
+    def size(self, file: File) -> int:
+        if file.member:
+            return self.archive(file.path).getinfo(file.member).file_size
+        return os.stat(file.path).st_size  # noqa: PTH116
+
+    def members(self, path: str) -> list[File]:
+        """The files in a ZIP archive."""
+        try:
+            entries = [entry for entry in self.archive(path).infolist() if not entry.is_dir()]
+        except READ_ERRORS as error:
+            raise InputError(f"{path}: the ZIP archive is cut off or damaged. Download it again.") from error
+        sizes = [entry.file_size for entry in entries]
+        if sum(sizes) > MOST_ARCHIVE_BYTES or max(sizes, default=0) > MOST_FILE_BYTES:
+            raise InputError(
+                f"{path}: unpacks to {sum(sizes) >> 30} GiB, past the limit of {MOST_ARCHIVE_BYTES >> 30} "
+                f"GiB in all and {MOST_FILE_BYTES >> 30} GiB a file. Unpack the series you need."
+            )
+        if any(entry.flag_bits & 1 for entry in entries):
+            raise InputError(f"{path}: the ZIP archive needs a password. Unpack it first.")
+        return sorted(File(path, entry.filename) for entry in entries)
+
+
+def existing(path: PathLike) -> Path:
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder. Check the path.")
+    return path
+
+
+def walk(path: Path) -> Iterator[File]:
+    """The plain files at or under a path, in order of name. A folder linked twice is entered once."""
+    if path.is_file():
+        yield File(str(path))
+    seen = set()
+    pending = [str(path)] if path.is_dir() else []
+    while pending:
+        folder = pending.pop()
+        real = os.path.realpath(folder)
+        if real in seen or not os.access(folder, os.R_OK | os.X_OK):
+            continue
+        seen.add(real)
+        with os.scandir(folder) as found:
+            entries = sorted(found, key=lambda entry: entry.name)
+        yield from (File(entry.path) for entry in entries if entry.is_file())
+        pending += [entry.path for entry in reversed(entries) if entry.is_dir()]

@@ -1,0 +1,143 @@
+"""Bring a volume from the grid it was stored on to the axial grid of a `Scan`."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctlung.io.limits import check_volume_size
+from ctlung.scan import Planes, Scan
+from ctlung.threads import map_threads
+
+# Grids that stay within this share of a voxel of each other differ only by rounding.
+ROUNDING = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Voxel ``index`` lies at patient ``origin + index @ steps``."""
+
+    shape: tuple[int, ...]
+    origin: np.ndarray
+    steps: np.ndarray
+
+    @classmethod
+    def of(cls, scan: Scan) -> "Grid":
+        return cls(scan.hu.shape, np.array(scan.origin_mm, float), scan.to_world(np.eye(3)) - scan.origin_mm)
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return np.linalg.norm(self.steps, axis=1)
+
+    def corners(self) -> np.ndarray:
+        return self.origin + np.array(list(itertools.product(*[(0, n - 1) for n in self.shape]))) @ self.steps
+
+    def planes(self) -> Planes:
+        origins = self.origin + np.arange(self.shape[0])[:, None] * self.steps[0]
+        return Planes(origins, self.steps[1], self.steps[2], (self.shape[1], self.shape[2]))
+
+    def axes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The order of axes nearest to (z, y, x), and which of them must then be reversed."""
+        along = (self.steps / self.spacing[:, None])[:, ::-1].tolist()
+        order = max(
+            itertools.permutations(range(3)),
+            key=lambda order: sum(abs(along[axis][place]) for place, axis in enumerate(order)),
+        )
+        return order, tuple(place for place, axis in enumerate(order) if along[axis][place] < 0)
+
+    def upright(self) -> "Grid":
+        """The same voxels, indexed as nearly like a scan as flips and swaps can make them."""
+        order, flips = self.axes()
+        shape = tuple(self.shape[axis] for axis in order)
+        origin, steps = self.origin, self.steps[list(order)]
+        for axis in flips:
+            origin = origin + (shape[axis] - 1) * steps[axis]
+            steps[axis] *= -1
+        return Grid(shape, origin, steps)
+
+    def skewed_axes(self) -> np.ndarray:
+        """For an upright grid: [i, j] tells whether going along axis i drifts along patient axis j."""
+        steps = self.steps[:, ::-1]
+        drift = np.abs(steps - np.diag(np.diag(steps))) * (np.array(self.shape)[:, None] - 1)
+        return drift > ROUNDING * self.spacing
+
+    def tilt_degrees(self) -> float:
+        """For an upright grid: the largest angle between one of its axes and the patient's."""
+        return float(np.degrees(np.arccos(min(1, *np.diag(self.steps[:, ::-1]) / self.spacing))))
+
+    def axial(self) -> "Grid":
+        """The axial grid that holds all of this one."""
+        grid = self.upright()
+        steps = np.diag(grid.spacing)[:, ::-1]
+        if not grid.skewed_axes().any():
+            return Grid(grid.shape, grid.origin, steps)
+        corners = grid.corners()
+        counts = np.ceil(np.ptp(corners, axis=0)[::-1] / grid.spacing - 0.01).astype(int) + 1
+        return Grid(tuple(counts.tolist()), corners.min(axis=0), steps)
+
+    def matches(self, other: "Grid") -> bool:
+        return self.shape == other.shape and bool(
+            (np.abs(self.corners() - other.corners())[:, ::-1] <= ROUNDING * other.spacing).all()
+        )
+
+
+def empty_volume(grid: Grid, dtype: type) -> np.ndarray:
+    """An array for ``grid``, laid out in memory so that `to_axial` need not copy it."""
+    order, flips = grid.axes()
+    return np.flip(np.empty([grid.shape[axis] for axis in order], dtype), flips).transpose(np.argsort(order))
+
+
+def to_axial(values: np.ndarray, grid: Grid, outside: float, name: object) -> np.ndarray:
+    """``values`` on ``grid.axial()``: flipped and transposed, and if need be linearly interpolated."""
+    order, flips = grid.axes()
+    values = np.ascontiguousarray(np.flip(values.transpose(order), flips))
+    grid = grid.upright()
+    skewed = grid.skewed_axes()
+    if not skewed.any():
+        return values
+    target = grid.axial()
+    check_volume_size(target.shape, name)
+    inverse = np.linalg.inv(grid.steps)
+    matrix, offset = target.steps @ inverse, (target.origin - grid.origin) @ inverse
+    result = np.empty(target.shape, values.dtype)
+    rows_stay_whole = not (skewed[2].any() or skewed[:, 2].any()) and target.shape[2] == grid.shape[2]
+    sample = _sample_rows if rows_stay_whole else _sample_voxels
+    map_threads(
+        lambda k: store(result[k], sample(values, offset + k * matrix[0], matrix, target.shape, outside)),
+        range(len(result)),
+    )
+    return result
+
+
+def store(target: np.ndarray, values: np.ndarray) -> None:
+    """Write interpolated values, rounded if the target holds integers."""
+    target[...] = values if target.dtype.kind == "f" else np.rint(values)
+
+
+def _sample_rows(
+    values: np.ndarray, start: np.ndarray, matrix: np.ndarray, shape: tuple[int, ...], outside: float
+) -> np.ndarray:
+    """One slice of a gantry-tilted volume, in which each row is a blend of four stored rows."""
+    index = start[:2] + np.arange(shape[1])[:, None] * matrix[1, :2]
+    last = np.array(values.shape[:2]) - 1
+    inside = ((index >= -0.5) & (index <= last + 0.5)).all(axis=1)
+    index = index[inside].clip(0, last)
+    below = index.astype(int)
+    fraction = (index - below).astype(np.float32)
+    blend = np.zeros((len(index), shape[2]), np.float32)
+    for corner in itertools.product((0, 1), repeat=2):
+        weight = np.where(corner, fraction, 1 - fraction).prod(axis=1, keepdims=True)
+        blend += weight * values[tuple(np.minimum(below + corner, last).T)]
+    result = np.full(shape[1:], outside, np.float32)
+    result[inside] = blend
+    return result
+
+
+def _sample_voxels(
+    values: np.ndarray, start: np.ndarray, matrix: np.ndarray, shape: tuple[int, ...], outside: float
+) -> np.ndarray:
+    from scipy import ndimage
+
+    return ndimage.affine_transform(
+        values, matrix.T, start, (1, *shape[1:]), np.float32, order=1, cval=outside
+    )[0]

@@ -1,0 +1,234 @@
+"""Find the scans at or under a path, from headers alone."""
+
+import itertools
+import os
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ctlung.errors import InputError
+from ctlung.io.dicom_header import Header, is_dicom, read_header
+from ctlung.io.dicom_series import Series, sort_series
+from ctlung.io.dicom_stack import Stack
+from ctlung.io.files import READ_ERRORS, File, Opener, PathLike, existing, walk
+from ctlung.io.hounsfield import Rescale
+from ctlung.io.volumes import (
+    data_files,
+    grid_of,
+    identify,
+    load_volume,
+    open_volume,
+    volume_suffix,
+    voxels_of,
+)
+from ctlung.scan import Scan, describe_grid
+
+_FIRST_BYTES = 8192
+_MASK_WORDS = re.compile(r"mask|seg|label|roi|gtv", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class ScanSource:
+    """One scan that was found. It can be pickled, and loads without a second search.
+
+    Attributes
+    ----------
+    key : str
+        What ``load_scan`` takes as ``series``, and unique in a listing: the series UID, with ``#1``, ``#2``
+        for stacks that share one, or a volume file's path below the folder searched.
+    path : Path
+        The volume file, the ZIP archive, or the folder that holds the slices.
+    files : tuple of Path
+        The files on disk that it is read from.
+    grid : str
+        Its size and voxel size, in words.
+    problem : str
+        Why it cannot be loaded as it is, or "".
+    """
+
+    key: str
+    path: Path
+    patient_id: str = ""
+    series_uid: str = ""
+    series_number: str = ""
+    description: str = ""
+    grid: str = ""
+    problem: str = ""
+    _stack: Stack | None = field(default=None, repr=False)
+    _volume: tuple[File, ...] = field(default=(), repr=False)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        files = self._stack.planes.files if self._stack else self._volume
+        return tuple(map(Path, dict.fromkeys(path for path, _ in files)))
+
+    @property
+    def is_dicom(self) -> bool:
+        return bool(self._stack or (self.series_uid and not self._volume))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What loading will repair or leave out, as far as the headers tell."""
+        return self._stack.repairs() if self._stack and not self.problem else ()
+
+    def load(self, *, rescale: Rescale | None = None, bridge_gaps: bool = False) -> Scan:
+        """Read the scan. The options are those of `load_scan`."""
+        if self._stack:
+            return self._stack.load(self.patient_id, self.series_uid, rescale, bridge_gaps)
+        if self.problem:
+            raise InputError(self.problem)
+        return load_volume(self._volume[0], rescale)
+
+    def __str__(self) -> str:
+        number = self.series_number and f"series {self.series_number}"
+        details = ", ".join(filter(None, (self.patient_id, number, self.description, self.grid)))
+        return f"{self.key} ({details})" if details else self.key
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The scans under ``path``, and for every other file what it is."""
+
+    path: Path
+    scans: list[ScanSource]
+    passed_over: dict[File, str]
+
+    def require_scans(self) -> list[ScanSource]:
+        if self.scans:
+            return self.scans
+        kinds = Counter(self.passed_over.values()).most_common(5)
+        found = "; ".join(f"{count} x {kind}" for kind, count in kinds) or "no files"
+        raise InputError(
+            f"{self.path}: no CT scan found ({found}). "
+            "Give a folder, file or ZIP of DICOM CT, or a NIfTI, NRRD or MetaImage file."
+        )
+
+
+def find_scans(path: PathLike) -> list[ScanSource]:
+    """The CT scans at or under a path: DICOM series, also in ZIP archives, and volume files.
+
+    Those that cannot be used are listed too, each with its ``problem``. Raises `InputError` if there are none.
+    """
+    return survey(path).require_scans()
+
+
+def survey(path: PathLike, on_file: Callable[[], object] = lambda: None) -> Listing:
+    """Sort every file at or under ``path``, calling ``on_file`` after each."""
+    root = existing(path).absolute()
+    headers: list[Header] = []
+    volumes: list[tuple[File, ...]] = []
+    broken: list[ScanSource] = []
+    passed_over: dict[File, str] = {}
+
+    def visit(file: File, opener: Opener) -> None:
+        try:
+            if file.name.startswith("._"):
+                passed_over[file] = "not an image"
+            elif volume_suffix(file):
+                volumes.append((file, *data_files(file, opener)))
+            else:
+                read(file, opener)
+        except InputError as error:
+            broken.append(ScanSource(_key(file, root), Path(file.path), problem=str(error)))
+        except READ_ERRORS as error:
+            headers.append(Header(file, fault=f"cannot be read ({error})"))
+        on_file()
+
+    def read(file: File, opener: Opener) -> None:
+        with opener.open(file) as stream:
+            start = stream.read(_FIRST_BYTES)
+            if is_dicom(start):
+                headers.append(read_header(file, stream, start, opener.size(file)))
+            elif not start[:128].strip(b"\0") and (len(start) < 132 or not start.strip(b"\0")):
+                headers.append(Header(file, fault="is empty or cut off"))
+            elif start[:4] != b"PK\3\4" or file.name.lower().endswith((".xlsx", ".docx", ".npz")):
+                passed_over[file] = "not a scan"
+            elif file.member:
+                raise InputError(f"{file}: is a ZIP archive inside another. Unpack the outer one.")
+            else:
+                for member in opener.members(file.path):
+                    visit(member, opener)
+
+    with warnings.catch_warnings(action="ignore"):
+        for file in walk(root):
+            with Opener() as opener:
+                visit(file, opener)
+        scans = list(map(_dicom_source, sort_series(headers, passed_over)))
+    scans = sorted(scans, key=lambda scan: (scan.patient_id, scan.path, scan.series_uid))
+    scans = [*_with_unique_keys(scans), *_volume_sources(volumes, root, bool(scans), passed_over), *broken]
+    return Listing(Path(path), scans, passed_over)
+
+
+def _key(file: File, root: Path) -> str:
+    return Path(str(file)).relative_to(root if root.is_dir() else root.parent).as_posix()
+
+
+def _dicom_source(series: Series) -> ScanSource:
+    header, stack, problem, grid = series.header, series.stack, series.problem, ""
+    paths = {frame.file.path for frame in stack.frames} if stack else {header.file.path}
+    path = Path(os.path.commonpath(list(paths)))
+    if stack:
+        try:
+            axial = stack.grid.axial()
+            grid = describe_grid(axial.shape, axial.spacing)
+            stack.check()
+        except InputError as error:
+            problem = problem or str(error)
+    return ScanSource(
+        header.series_uid or path.name,
+        path,
+        header.patient_id,
+        header.series_uid,
+        header.series_number,
+        header.description,
+        grid,
+        problem,
+        None if series.problem else stack,
+    )
+
+
+def _with_unique_keys(scans: list[ScanSource]) -> Iterator[ScanSource]:
+    counters = {key: itertools.count(1) for key, n in Counter(scan.key for scan in scans).items() if n > 1}
+    for scan in scans:
+        yield replace(scan, key=f"{scan.key}#{next(counters[scan.key])}") if scan.key in counters else scan
+
+
+def _volume_sources(
+    volumes: list[tuple[File, ...]], root: Path, has_dicom: bool, passed_over: dict[File, str]
+) -> list[ScanSource]:
+    """Sources for the volume files, less the masks that lie beside scans."""
+    scans, masks = [], []
+    for parts in volumes:
+        file, grid, problem, is_mask = parts[0], "", "", False
+        key = _key(file, root)
+        try:
+            grid, is_mask = _inspect_volume(file, key) if has_dicom or len(volumes) > 1 else ("", False)
+        except InputError as error:
+            problem = str(error)
+        source = ScanSource(key, Path(file.path), *identify(file), grid=grid, problem=problem, _volume=parts)
+        (masks if is_mask else scans).append(source)
+        for part in parts[1:]:
+            passed_over.pop(part, None)
+    if not (scans or has_dicom):
+        return masks
+    passed_over.update({mask._volume[0]: "mask" for mask in masks})
+    return scans
+
+
+def _inspect_volume(file: File, key: str) -> tuple[str, bool]:
+    """A volume's grid in words, and whether it is a mask. Voxels are read only if the name or type hints so."""
+    import SimpleITK
+
+    with open_volume(file) as reader:
+        grid = grid_of(reader, file)
+        axial = grid.axial()
+        is_mask = False
+        if reader.GetPixelID() in (SimpleITK.sitkUInt8, SimpleITK.sitkInt8) or _MASK_WORDS.search(key):
+            image = reader.Execute()
+            values = voxels_of(image, grid)
+            sample = values.ravel()[:: values.size // 100_000 + 1]
+            is_mask = sample.min() >= 0 and len(set(sample.tolist())) <= 128
+        return describe_grid(axial.shape, axial.spacing), is_mask

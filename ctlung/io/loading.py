@@ -1,0 +1,85 @@
+"""Load one scan, whatever its format."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ctlung.errors import InputError
+from ctlung.io.files import File, PathLike, existing
+from ctlung.io.hounsfield import Rescale
+from ctlung.io.volumes import load_volume, scan_from_image, volume_suffix
+from ctlung.scan import Scan
+
+if TYPE_CHECKING:
+    import SimpleITK
+
+    from ctlung.io.listing import ScanSource
+
+_MOST_LISTED = 20
+
+
+def load_scan(
+    path: "PathLike | SimpleITK.Image",
+    series: str | int | None = None,
+    *,
+    rescale: Rescale | None = None,
+    bridge_gaps: bool = False,
+) -> Scan:
+    """Load a CT scan in Hounsfield units, axial and in patient coordinates.
+
+    Parameters
+    ----------
+    path : path or SimpleITK.Image
+        A DICOM folder, file or ZIP archive, or a NIfTI, NRRD or MetaImage file.
+    series : str or int, optional
+        Which scan, if there are several: its key as ``ctlung info`` shows it (the series UID), its
+        SeriesNumber or its SeriesDescription.
+    rescale : (slope, intercept), optional
+        For values that are not HU: ``HU = slope * value + intercept``, applied after the file's own rescale.
+    bridge_gaps : bool
+        Interpolate across a hole of more than two slices instead of refusing it.
+
+    Raises
+    ------
+    InputError
+        For whatever cannot be repaired. What was repaired is in ``scan.notes``.
+    """
+    if hasattr(path, "GetPixelID"):
+        return scan_from_image(path, rescale, "The image")
+    if series is None and volume_suffix(path) and existing(path).is_file():
+        return load_volume(File(str(existing(path))), rescale)
+    # Imported here because pydicom is slow to import, and volume files do not need it.
+    from ctlung.io.listing import find_scans
+
+    found = find_scans(path)
+    if series is not None:
+        return choose_series(found, series, path).load(rescale=rescale, bridge_gaps=bridge_gaps)
+    candidates = [source for source in found if source.is_dicom] or found
+    if len(candidates) > 1:
+        raise InputError(
+            f"{path}: holds {len(candidates)} CT series. Choose one with series= or --series:{_list(candidates)}"
+        )
+    scan = candidates[0].load(rescale=rescale, bridge_gaps=bridge_gaps)
+    others = [f"{source.key} was not read." for source in found if source is not candidates[0]]
+    return replace(scan, notes=(*scan.notes, *others[:_MOST_LISTED]))
+
+
+def choose_series(found: "list[ScanSource]", series: str | int, path: object) -> "ScanSource":
+    """The one source that ``series`` names, as in `load_scan`."""
+    wanted = str(series).strip().casefold()
+    matches = [source for source in found if source.key.casefold() == wanted] or [
+        source
+        for source in found
+        if wanted in (source.series_uid, source.series_number, source.description.casefold())
+    ]
+    if len(matches) != 1:
+        raise InputError(
+            f"{path}: {len(matches) or 'no'} series match {series!r}. Choose one of:{_list(matches or found)}"
+        )
+    return matches[0]
+
+
+def _list(sources: "list[ScanSource]") -> str:
+    lines = [f"{source}{' [unusable]' if source.problem else ''}" for source in sources[:_MOST_LISTED]]
+    if len(sources) > _MOST_LISTED:
+        lines.append(f"and {len(sources) - _MOST_LISTED} more, which `ctlung info` lists")
+    return "".join(f"\n  {line}" for line in lines)

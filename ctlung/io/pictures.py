@@ -1,0 +1,48 @@
+"""PNG, JPEG, TIFF and BMP pictures, for the 2-D steps."""
+
+import warnings
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from ctlung.errors import InputError
+from ctlung.io.files import PathLike, existing
+from ctlung.io.limits import MOST_PICTURE_PIXELS
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+
+
+def load_picture(path: PathLike, *, color: bool = False) -> np.ndarray:
+    """A picture as a viewer shows it: turned by its EXIF tag, and with transparent parts black.
+
+    Returns grey (row, column), or RGB (row, column, 3) if ``color``. Grey pictures of more than 8 bits keep
+    their values and type (uint16, int32 or float32); all others are uint8. The values are not HU.
+    """
+    path = existing(path)
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as opened:
+            if opened.width * opened.height > MOST_PICTURE_PIXELS:
+                raise Image.DecompressionBombError
+            if opened.format == "TIFF" and getattr(opened, "n_frames", 1) > 1:
+                raise InputError(f"{path}: has several pages. Save each as a picture, or all as NIfTI.")
+            ImageOps.exif_transpose(opened, in_place=True)
+            return _as_array(opened, color)
+    except InputError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path}: is past the limit of {MOST_PICTURE_PIXELS:,} pixels. Crop it.") from error
+    except (OSError, SyntaxError, ValueError, TypeError) as error:
+        raise InputError(f"{path}: is not a whole PNG, JPEG, TIFF or BMP picture. Save it again.") from error
+
+
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
+
+
+def _as_array(picture: Image.Image, color: bool) -> np.ndarray:
+    if picture.mode[0] in "IF":
+        grey = np.asarray(picture)
+        grey = grey.astype(grey.dtype.newbyteorder("="))
+        return np.dstack([grey] * 3) if color else grey
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "black"), picture.convert("RGBA"))
+    return np.array(picture.convert("RGB" if color else "L"))
