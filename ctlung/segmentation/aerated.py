@@ -1,0 +1,147 @@
+"""The air-filled part of each lung, found on a coarse grid where whole organs are cheap to handle."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ctlung.scan import Box, Scan, bounding_box
+from ctlung.segmentation.body import IN_PLANE, TISSUE_HU, segment_body
+from ctlung.segmentation.kapur import threshold_kapur
+from ctlung.segmentation.morphology import binary_dilation, binary_erosion
+from ctlung.segmentation.watershed import watershed
+from ctlung.threads import map_threads
+
+RIGHT, LEFT, GAS = 1, 2, 3
+
+_COARSE_MM = 2.2
+# Airways and bowel hold pure gas. Lung is denser on average, in emphysema too, through its vessels.
+_GAS_HU = -960
+_CORE_SPREAD_HU = 150
+_BONE_HU = 150
+_AIRWAY_REACH_MM = 55
+_WIDEST_AIRWAY_MM2 = 1000
+_SMALLEST_LUNG_MM2 = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Aerated:
+    """``hu`` holds the means of blocks of ``block`` voxels; ``box`` is where it lies in the grid of blocks."""
+
+    hu: np.ndarray
+    labels: np.ndarray
+    spacing_mm: np.ndarray
+    block: tuple[int, ...]
+    box: Box
+    edge_hu: float
+
+    def to_scan_index(self, index: np.ndarray) -> np.ndarray:
+        return (index + [part.start for part in self.box] + 0.5) * self.block - 0.5
+
+
+def find_aerated(scan: Scan) -> Aerated | None:
+    """Label the air in the body RIGHT, LEFT or GAS. None if there is no lung."""
+    block = tuple(
+        min(max(round(_COARSE_MM / step), 1), size)
+        for step, size in zip(scan.spacing_mm, scan.hu.shape, strict=True)
+    )
+    spacing = np.multiply(block, scan.spacing_mm)
+    hu = _block_means(scan.hu, block)
+    body = segment_body(hu, spacing)
+    inside = hu[body][:: body.sum() // 200_000 + 1]
+    if not (inside < TISSUE_HU).any():
+        return None
+    edge_hu = _edge_level(inside)
+    air = body & (hu < edge_hu)
+    if not air.any():
+        return None
+    box = bounding_box(air, np.ceil(40 / spacing).astype(int))
+    middle = np.average(np.arange(body.shape[2]), weights=body[::4].sum(axis=(0, 1)) + 1e-9) - box[2].start
+    hu, air = np.ascontiguousarray(hu[box]), air[box]
+    labels = watershed(hu, _seeds(hu, air, spacing, middle), air)
+    if ((labels == RIGHT) | (labels == LEFT)).sum(axis=(1, 2)).max() * spacing[
+        1:
+    ].prod() < _SMALLEST_LUNG_MM2:
+        return None
+    return Aerated(hu, labels, spacing, block, box, edge_hu)
+
+
+def _block_means(hu: np.ndarray, block: tuple[int, ...]) -> np.ndarray:
+    depth, height, width = (size // step for size, step in zip(hu.shape, block, strict=True))
+    means = np.empty((depth, height, width), np.float32)
+
+    def fill(start: int) -> None:
+        part = means[start : start + 4]
+        slab = hu[start * block[0] : (start + len(part)) * block[0], : height * block[1]]
+        rows = slab.reshape(len(part), block[0], height, block[1], -1).sum(axis=(1, 3), dtype=np.float32)
+        part[:] = sum(rows[..., column : width * block[2] : block[2]] for column in range(block[2]))
+        np.clip(part / np.float32(np.prod(block)), -1024, 400, out=part)
+
+    map_threads(fill, range(0, depth, 4))
+    return means
+
+
+def _edge_level(body_hu: np.ndarray) -> float:
+    """Halfway between the two classes that Kapur's threshold parts, which itself lies close to fat."""
+    dark = body_hu <= threshold_kapur(body_hu)
+    halfway = (np.median(body_hu[dark]) + np.median(body_hu[~dark])) / 2
+    # With very little lung in view, Kapur parts fat from muscle or lung from gas instead.
+    return float(np.clip(halfway, -480, -350))
+
+
+def _seeds(hu: np.ndarray, air: np.ndarray, spacing: np.ndarray, middle: float) -> np.ndarray:
+    """Air that is surely of one lung, or surely gas."""
+    core = binary_erosion(air, 1.0, (2, 1, 1)) & (hu < np.median(hu[air][::7]) + _CORE_SPREAD_HU)
+    if not core.any():
+        return np.zeros(air.shape, np.uint8)
+    across_mm = (np.arange(air.shape[2]) - _midline(air, spacing[2], middle)) * spacing[2]
+    gas = _airways(hu, air, core, spacing, np.abs(across_mm) > _AIRWAY_REACH_MM)
+    core &= ~gas
+
+    # Bowel can touch a lung across the thin diaphragm, but their cores stay apart.
+    pieces, count = ndimage.label(core)
+    piece, piece_hu = pieces[core], hu[core]
+    size, mean_hu = _sizes_and_means(piece, piece_hu, count)
+    dark_share = _sizes_and_means(piece, piece_hu < -925, count)[1]
+    rib_share = _sizes_and_means(piece, binary_dilation(hu > _BONE_HU, 12.0, spacing)[core], count)[1]
+    is_empty = (mean_hu < _GAS_HU) | ((dark_share > 0.4) & (rib_share < 0.06))
+    is_lung = ~is_empty & (size > 0.04 * (size * ~is_empty).max())
+    is_gas = is_empty | (~is_lung & (size * spacing.prod() > 500))
+    kind = np.zeros(air.shape, np.uint8)
+    kind[core] = (is_lung + GAS * is_gas)[piece]
+
+    # An airway is too narrow to hold such a disc, and the lungs may touch each other near the midline.
+    roomy = binary_erosion(air, 13.0, (14.0, *spacing[1:])) & (np.abs(across_mm) > 25)
+    sure = (kind == 1) & (roomy | (np.abs(across_mm) > _AIRWAY_REACH_MM))
+    seeds = sure * np.where(across_mm < 0, RIGHT, LEFT).astype(np.uint8)
+    seeds[gas | (kind == GAS)] = GAS
+    return seeds
+
+
+def _airways(
+    hu: np.ndarray, air: np.ndarray, core: np.ndarray, spacing: np.ndarray, lateral: np.ndarray
+) -> np.ndarray:
+    """The cores of small, central, dark pieces of air that stand alone in their slice."""
+    pieces, count = ndimage.label(air, IN_PLANE)
+    size, mean_hu = _sizes_and_means(pieces[core], hu[core], count)
+    lung_hu = np.median(hu[core][::7])
+    is_airway = (
+        (np.bincount(pieces[core & lateral], minlength=count + 1) == 0)
+        & (size * spacing[1] * spacing[2] < _WIDEST_AIRWAY_MM2)
+        & (mean_hu < np.clip(lung_hu - 25, _GAS_HU, -880))
+    )
+    airways = np.zeros_like(core)
+    airways[core] = is_airway[pieces[core]]
+    return airways
+
+
+def _sizes_and_means(piece: np.ndarray, values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    size = np.bincount(piece, minlength=count + 1)
+    return size, np.bincount(piece, values, count + 1) / np.maximum(size, 1)
+
+
+def _midline(air: np.ndarray, column_mm: float, middle: float) -> int:
+    """The column near the body's middle that has least air."""
+    profile = ndimage.uniform_filter1d(air.sum(axis=(0, 1), dtype=float), max(round(30 / column_mm), 1))
+    away = (np.arange(len(profile)) - middle) * column_mm / 60
+    return int(np.argmin(profile / profile.max() + away**2))

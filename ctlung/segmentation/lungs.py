@@ -1,0 +1,70 @@
+"""The lung mask: aerated lung, closed over its vessels and nodules, with its masses."""
+
+import numpy as np
+
+from ctlung.errors import InputError
+from ctlung.scan import Scan, bounding_box
+from ctlung.segmentation.aerated import GAS, LEFT, RIGHT, Aerated, find_aerated
+from ctlung.segmentation.morphology import binary_closing, binary_dilation, binary_erosion, fill_holes
+from ctlung.threads import map_threads
+
+_CLOSING_RADIUS_MM = 12.0
+
+
+def segment_lungs(scan: Scan) -> np.ndarray:
+    """Label the lungs: 0 outside, 1 right lung, 2 left lung, as uint8 on the scan's grid.
+
+    The mask holds the vessels, nodules and masses in the lungs and on the pleura. It leaves out the
+    trachea, the main bronchi and bowel gas.
+
+    Raises
+    ------
+    InputError
+        If the scan shows no lung, or its values are not Hounsfield units.
+    """
+    scan.require_hu()
+    aerated = find_aerated(scan)
+    if aerated is None:
+        raise InputError(
+            f"{scan.patient_id or 'The scan'}: no lungs were found. Check that it is a CT of the chest."
+        )
+    right, left = map_threads(lambda side: _close(aerated, side), (RIGHT, LEFT))
+    labels = np.where(right & (aerated.labels != LEFT), np.uint8(RIGHT), left * np.uint8(LEFT))
+    labels[aerated.labels == RIGHT] = RIGHT
+    return _refine(scan, aerated, labels)
+
+
+def _close(aerated: Aerated, side: int) -> np.ndarray:
+    lung = aerated.labels == side
+    if lung.any():
+        box = bounding_box(lung, 1)
+        lung[box] = fill_holes(binary_closing(lung[box], _CLOSING_RADIUS_MM, aerated.spacing_mm))
+    return lung
+
+
+def _refine(scan: Scan, aerated: Aerated, labels: np.ndarray) -> np.ndarray:
+    """Carry coarse labels to the scan's grid. Along the pleura, each voxel's own density decides."""
+    lungs = labels > 0
+    rim = binary_dilation(lungs, 1.0) & ~lungs & (aerated.labels != GAS)
+    labels = np.where(rim, LEFT - binary_dilation(labels == RIGHT, 1.0).view(np.uint8), labels)
+    solid = binary_erosion(lungs, 1.0) | (lungs & (aerated.labels == 0))
+    result = np.zeros(scan.hu.shape, np.uint8)
+    # The last block of each axis also stands for the voxels that were left over.
+    blocks = [
+        np.minimum(np.arange(size) // step, size // step - 1) - part.start
+        for size, step, part in zip(result.shape, aerated.block, aerated.box, strict=True)
+    ]
+    edge_hu = round(aerated.edge_hu)
+
+    def fill(level: int) -> None:
+        spans = [slice(level, level + 1), *bounding_box(labels[level])]
+        box = tuple(
+            slice(*np.searchsorted(index, [s.start, s.stop])) for index, s in zip(blocks, spans, strict=True)
+        )
+        side, sure = (
+            coarse[level].take(blocks[2][box[2]], 1)[blocks[1][box[1]]] for coarse in (labels, solid)
+        )
+        result[box] = side * (sure | (scan.hu[box] < edge_hu))
+
+    map_threads(fill, np.flatnonzero(labels.any(axis=(1, 2))))
+    return result
