@@ -1,3 +1,8 @@
+from .dicom_writer import save_dicom as save_dicom
+from .lidc import AnnotatedNodule as AnnotatedNodule
+from .lidc import Annotations as Annotations
+from .lidc import Reading as Reading
+from .lidc import load_annotations as load_annotations
 from .listing import ScanSource as ScanSource
 from .listing import find_scans as find_scans
 from .loading import load_scan as load_scan

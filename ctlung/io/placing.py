@@ -1,0 +1,82 @@
+"""Put what was drawn on a scan's source images onto the scan's grid."""
+
+import itertools
+
+import numpy as np
+
+from ctlung.io.geometry import Grid
+from ctlung.scan import Box, Planes, Scan
+
+
+class PlaneSpace:
+    """Converts between patient coordinates and the (image, row, column) of parallel images."""
+
+    def __init__(self, planes: Planes, thickness_mm: float) -> None:
+        origins = planes.origins_mm
+        self.planes = planes
+        normal = np.cross(planes.row_step_mm, planes.column_step_mm)
+        span = origins[-1] - origins[0] if len(origins) > 1 else normal
+        steps = np.array([span / np.linalg.norm(span), planes.row_step_mm, planes.column_step_mm])
+        self._inverse = np.linalg.inv(steps)
+        # How far along the stack each image lies, in mm, and where its share of space begins and ends.
+        self._along = self.locate(origins)[:, 0]
+        middles = (self._along[1:] + self._along[:-1]) / 2
+        self._edges = np.concatenate([[-thickness_mm / 2], middles, [self._along[-1] + thickness_mm / 2]])
+        self._steps = steps
+
+    def locate(self, points_mm: np.ndarray) -> np.ndarray:
+        """(mm along the stack, row, column) of patient points."""
+        return (points_mm - self.planes.origins_mm[0]) @ self._inverse
+
+    def nearest_pixels(self, points_mm: np.ndarray) -> tuple[np.ndarray, float]:
+        """The (image, row, column) nearest to each point, and the worst miss as a share of a voxel."""
+        place = self.locate(points_mm)
+        image = (np.searchsorted(self._edges, place[:, 0]) - 1).clip(0, len(self._along) - 1)
+        pixel = np.rint(place[:, 1:]).clip(0, np.subtract(self.planes.shape, 1))
+        between = np.abs(place[:, 0] - self._along[image]) / np.diff(self._edges)[image]
+        return np.column_stack([image, pixel]).astype(int), max(
+            between.max(), np.abs(place[:, 1:] - pixel).max()
+        )
+
+    def to_world(self, image: int, row: float, column: float) -> np.ndarray:
+        return self.planes.origins_mm[image] + np.array([row, column]) @ self._steps[1:]
+
+    def place(self, block: np.ndarray, corner: np.ndarray, scan: Scan) -> tuple[Box, np.ndarray]:
+        """Sample, by nearest neighbour, a block that starts at (image, row, column) ``corner``.
+
+        Returns a box of the scan, which may be empty, and the values in it.
+        """
+        end = corner + block.shape
+        limits = [self._edges[[corner[0], end[0]]], *(np.column_stack([corner, end])[1:] - 0.5)]
+        hull = scan.to_index(
+            self.planes.origins_mm[0] + np.array([*itertools.product(*limits)]) @ self._steps
+        )
+        start = np.ceil(hull.min(axis=0) - 1e-3).astype(int).clip(0, scan.hu.shape)
+        stop = (np.floor(hull.max(axis=0) + 1e-3).astype(int) + 1).clip(start, scan.hu.shape)
+        result = np.zeros(stop - start, block.dtype)
+        padded = np.pad(block, 1)
+        matrix = Grid.of(scan).steps @ self._inverse
+        rows, columns = np.ogrid[: result.shape[1], : result.shape[2]]
+        for k, target in enumerate(result):
+            first = self.locate(scan.to_world(np.add(start, (k, 0, 0))))
+            # Leaving out the zero terms keeps the indices of an untilted scan one-dimensional.
+            along, row, column = (
+                first[axis]
+                + sum(n * m for n, m in zip((rows, columns), matrix[1:, axis], strict=True) if abs(m) > 1e-9)
+                for axis in range(3)
+            )
+            index = (np.searchsorted(self._edges, np.round(along, 3)) - 1, np.rint(row), np.rint(column))
+            target[...] = padded[
+                tuple(
+                    np.clip(i - c + 1, 0, n + 1).astype(int)
+                    for i, c, n in zip(index, corner, block.shape, strict=True)
+                )
+            ]
+        return tuple(map(slice, start.tolist(), stop.tolist())), result
+
+
+def source_space(scan: Scan) -> PlaneSpace:
+    """The space of the images a scan was loaded from, or else of its own slices."""
+    planes = scan.source or Grid.of(scan).planes()
+    normal = np.cross(planes.row_step_mm, planes.column_step_mm)
+    return PlaneSpace(planes, scan.spacing_mm[::-1][np.abs(normal).argmax()])
