@@ -71,7 +71,7 @@ class Breeding:
 
 @dataclass(frozen=True)
 class Breeder:
-    """`Breeding` applied to genes within ``low`` and ``high``, of which those marked ``whole`` are integers."""
+    """`Breeding` applied to genes between ``low`` and ``high``; those marked ``whole`` are integers."""
 
     rules: Breeding
     low: np.ndarray

@@ -40,6 +40,20 @@ def box_of(bounds: Bounds | ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
+def remembering(costs_of: Callable[[np.ndarray], ArrayLike]) -> Objective:
+    """A vectorised objective that passes ``costs_of`` only the points it has not yet seen, as rows."""
+    known: dict[bytes, float] = {}
+
+    def objective(columns: np.ndarray) -> list[float]:
+        keys = [point.tobytes() for point in columns.T]
+        new = {key: point for key, point in zip(keys, columns.T, strict=True) if key not in known}
+        if new:
+            known.update(zip(new, np.asarray(costs_of(np.array(list(new.values())))), strict=True))
+        return [known[key] for key in keys]
+
+    return objective
+
+
 class Search:
     """One run of a minimiser: it evaluates points, and remembers the best."""
 
@@ -61,7 +75,7 @@ class Search:
         costs = np.fmin(np.asarray(values, float).ravel(), np.inf)
         if len(costs) != len(points):
             raise InputError(
-                f"The objective gave {len(costs)} values for {len(points)} points. It must give one for each; "
+                f"The objective gave {len(costs)} values for {len(points)} points. Give one for each; "
                 "with vectorized=True it gets an array shaped (variables, points)."
             )
         self._evaluations += len(points)

@@ -1,0 +1,173 @@
+"""Classification scores, with intervals that resample patients and not rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ctlung.errors import InputError
+from ctlung.evaluation.roc import counts_above
+from ctlung.evaluation.splits import group_indices
+
+METRICS = ("accuracy", "sensitivity", "specificity", "precision", "f1", "mcc", "auc")
+
+_CELLS_AT_ONCE = 2**20
+_Z_95 = 1.959964
+
+
+class Estimate(NamedTuple):
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The result of `classification_scores`.
+
+    Attributes
+    ----------
+    overall : dict
+        An `Estimate` of accuracy, sensitivity, specificity, precision, f1, mcc and auc. With two classes
+        they are those of the positive one; with more, the mean over each class against the rest.
+    per_class : dict
+        For each class, an `Estimate` of sensitivity (its recall), specificity, precision, f1 and auc.
+    confusion : ndarray
+        Counts, with the true class in rows and the predicted one in columns.
+    """
+
+    overall: dict[str, Estimate]
+    per_class: dict[Any, dict[str, Estimate]]
+    confusion: np.ndarray
+
+
+def matthews(confusion: np.ndarray) -> np.ndarray:
+    """The Matthews correlation of confusion matrices shaped (..., classes, classes); 0 where undefined."""
+    confusion = np.asarray(confusion, float)
+    true, predicted = confusion.sum(axis=-1), confusion.sum(axis=-2)
+    total = true.sum(axis=-1)
+    covariance = np.trace(confusion, axis1=-2, axis2=-1) * total - np.vecdot(true, predicted)
+    spread = np.sqrt((total**2 - np.vecdot(true, true)) * (total**2 - np.vecdot(predicted, predicted)))
+    return covariance / np.where(spread > 0, spread, 1)
+
+
+def classification_scores(
+    labels: ArrayLike,
+    probabilities: ArrayLike,
+    groups: ArrayLike | None = None,
+    *,
+    classes: Sequence[Any] | None = None,
+    positive: Any = None,
+    resamples: int = 1000,
+    seed: int = 0,
+) -> Scores:
+    """Score predictions, each row taking its most probable class.
+
+    Intervals are percentiles over bootstrap resamples of the groups. That of a proportion is widened to
+    Wilson's where his is wider, so that 10 right out of 10 does not read as certainty.
+
+    Parameters
+    ----------
+    probabilities
+        Shaped (rows, classes); or for two classes, the second one's alone.
+    classes
+        In the order of the probabilities. By default the sorted labels.
+    positive
+        Which of two classes is positive. By default the second.
+
+    Examples
+    --------
+    >>> scores = classification_scores([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> scores.overall["sensitivity"].value, scores.overall["auc"].value
+    (0.5, 0.75)
+    """
+    labels, chances = np.asarray(labels).tolist(), np.asarray(probabilities, float)
+    classes = sorted(set(labels)) if classes is None else list(classes)
+    if chances.ndim == 1:
+        chances = np.column_stack([1 - chances, chances])
+    if chances.shape != (len(labels), len(classes)) or not np.isfinite(chances).all():
+        raise InputError(f"probabilities must be numbers for {len(labels)} rows and the classes {classes}.")
+    for unknown in {*labels, classes[0] if positive is None else positive} - set(classes):
+        raise InputError(f"{unknown!r} is not among the classes {classes}. Check its spelling.")
+    codes = np.array([classes.index(label) for label in labels])
+    reported = [1 if positive is None else classes.index(positive)] if len(classes) == 2 else np.unique(codes)
+
+    members = group_indices(groups, len(codes))
+    count = members.max() + 1
+    rng = np.random.default_rng(seed)
+    draws = [
+        np.ones(count),
+        *(np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(resamples)),
+    ]
+    at_once = max(1, _CELLS_AT_ONCE // len(codes))
+    parts = [
+        _weighted(codes, chances, np.array(draws[start : start + at_once], float)[:, members])
+        for start in range(0, len(draws), at_once)
+    ]
+    confusions, areas = (np.concatenate(part) for part in zip(*parts, strict=True))
+    return _summarise(confusions, areas, classes, list(reported))
+
+
+def _weighted(codes: np.ndarray, chances: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The confusion matrix and each class's AUC, under each row of ``weights``."""
+    classes = chances.shape[1]
+    cells = codes * classes + chances.argmax(axis=1)
+    confusions = np.array([np.bincount(cells, row, classes**2) for row in weights])
+    areas = []
+    for index in range(classes):
+        _, false, true = counts_above(codes == index, chances[:, index], weights)
+        areas.append(_ratio(np.trapezoid(true, false), true[:, -1] * false[:, -1]))
+    return confusions.reshape(-1, classes, classes), np.column_stack(areas)
+
+
+def _summarise(confusions: np.ndarray, areas: np.ndarray, classes: list[Any], reported: list[int]) -> Scores:
+    """The first of ``confusions`` and ``areas`` is the data's own; the rest are resamples."""
+    hits = np.diagonal(confusions, axis1=1, axis2=2)
+    true, predicted = confusions.sum(axis=2), confusions.sum(axis=1)
+    total = true.sum(axis=1, keepdims=True)
+    # Each metric's values, and for a proportion the number of its trials.
+    by_class = {
+        "sensitivity": (_ratio(hits, true), true),
+        "specificity": (_ratio(total - true - predicted + hits, total - true), total - true),
+        "precision": (hits / np.maximum(predicted, 1), predicted),
+        "f1": (_ratio(2 * hits, true + predicted), 0 * true),
+        "auc": (areas, 0 * true),
+    }
+    per_class = {
+        name: {
+            metric: _estimate(values[:, index], trials[0, index])
+            for metric, (values, trials) in by_class.items()
+        }
+        for index, name in enumerate(classes)
+    }
+    overall = per_class[classes[reported[0]]].copy()
+    if len(reported) > 1:
+        overall = {
+            metric: _estimate(values[:, reported].mean(axis=1)) for metric, (values, _) in by_class.items()
+        }
+    overall["accuracy"] = _estimate(hits.sum(axis=1) / total[:, 0], total[0, 0])
+    overall["mcc"] = _estimate(matthews(confusions))
+    return Scores({metric: overall[metric] for metric in METRICS}, per_class, confusions[0].astype(int))
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def _estimate(values: np.ndarray, trials: float = 0) -> Estimate:
+    value, defined = values[0], values[~np.isnan(values)]
+    if np.isnan(value):
+        return Estimate(np.nan, np.nan, np.nan)
+    ends = [value, *np.percentile(defined, [2.5, 97.5])]
+    if trials:
+        prior = _Z_95**2 / trials
+        reach = np.sqrt(prior * value * (1 - value) + prior**2 / 4)
+        ends += np.clip((value + prior / 2 + np.array([-reach, reach])) / (1 + prior), 0, 1).tolist()
+    return Estimate(float(value), float(min(ends)), float(max(ends)))

@@ -1,0 +1,221 @@
+"""Agrawal et al.'s genetic search for a classifier's settings. Fitness is the lowest validation error."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.svm import SVC
+
+from ctlung.learning.base import ChainClassifier, ClassWeight, Examples, RandomState, seed_of
+from ctlung.learning.network import Activation, Wiring
+from ctlung.learning.network_classifier import NetworkClassifier
+from ctlung.learning.rules import RULES, RuleName
+from ctlung.learning.steps import Kernel, Shares, Tanh, squared_distances
+from ctlung.learning.training import Candidate, Trainer
+from ctlung.optimize.breeding import Breeding
+from ctlung.optimize.genetic import genetic_algorithm
+from ctlung.optimize.search import remembering, require_range
+
+# At 1 a change never dies away.
+_SETTING_BOUNDS = {"step_size": (0.0, 1.0), "momentum": (0.0, 0.99)}
+
+
+class _GeneticSearch(ChainClassifier):
+    population: int
+    generations: int
+    max_seconds: float
+    breeding: Breeding | None
+
+    def _evolve(
+        self, errors: Callable[[np.ndarray], ArrayLike], bounds: ArrayLike, whole: ArrayLike, seed: int
+    ) -> np.ndarray:
+        """The best genes. ``errors`` gets the new members of a generation as rows."""
+        require_range("generations", self.generations, 1)
+        found = genetic_algorithm(
+            remembering(errors),
+            bounds,
+            integrality=whole,
+            population=self.population,
+            maxiter=self.generations - 1,
+            max_seconds=self.max_seconds,
+            breeding=self.breeding,
+            vectorized=True,
+            seed=seed,
+        )
+        self.fitness_, self.history_ = found.fun, found.history
+        return found.x
+
+
+class GeneticNetworkClassifier(_GeneticSearch):
+    """A `NetworkClassifier` whose units, step size and momentum a genetic algorithm chose.
+
+    The defaults are the settings of Agrawal et al. A generation's networks train together.
+
+    Parameters
+    ----------
+    wiring, activation, rule, max_epochs, patience, tol, validation_share, class_weight
+        As for `NetworkClassifier`. Only the settings that ``rule`` uses are searched.
+    layers, max_units
+        Each hidden layer has a gene, from 1 to ``max_units``.
+    population, generations, max_seconds, breeding
+        For `ctlung.optimize.genetic_algorithm`. The first, random generation counts.
+
+    Attributes
+    ----------
+    best_params_ : dict
+    best_estimator_ : NetworkClassifier
+        With the paper's other figures: ``n_weights_``, ``validation_mse_`` and ``epoch_ms_per_row_``.
+    fitness_ : float
+        The winner's validation error. It chose the winner, so it is no estimate of the test error.
+    history_ : ndarray
+        The best fitness after each generation.
+    """
+
+    def __init__(
+        self,
+        wiring: Wiring = "parallel",
+        *,
+        activation: Activation = "tanh",
+        rule: RuleName = "momentum",
+        layers: int = 1,
+        max_units: int = 50,
+        population: int = 50,
+        generations: int = 100,
+        max_seconds: float = 3600,
+        breeding: Breeding | None = None,
+        max_epochs: int = 10_000,
+        patience: int = 100,
+        tol: float = 1e-4,
+        validation_share: float = 0.2,
+        class_weight: ClassWeight = None,
+        random_state: RandomState = None,
+    ) -> None:
+        self.wiring = wiring
+        self.activation = activation
+        self.rule = rule
+        self.layers = layers
+        self.max_units = max_units
+        self.population = population
+        self.generations = generations
+        self.max_seconds = max_seconds
+        self.breeding = breeding
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.tol = tol
+        self.validation_share = validation_share
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """``groups`` keeps each patient on one side of the validation split."""
+        require_range("layers", self.layers, 1)
+        require_range("max_units", self.max_units, 1)
+        _, examples = self._examples(X, y)
+        # The winner is fitted again from this state, and so gets the same split and first weights.
+        random_state = seed_of(self.random_state)
+        seed = seed_of(random_state)
+        parts = examples.split(self.validation_share, groups, seed)
+        trainer = Trainer(
+            self.wiring, self.activation, self.rule, self.max_epochs, self.patience, self.tol, *parts, seed
+        )
+        settings = RULES[self.rule].settings
+
+        def decode(genes: np.ndarray) -> dict[str, Any]:
+            hidden = tuple(genes[: self.layers].astype(int).tolist())
+            return {"hidden": hidden, **dict(zip(settings, genes[self.layers :].tolist(), strict=True))}
+
+        def errors(members: np.ndarray) -> list[float]:
+            return [
+                trained.curve.min()
+                for trained in trainer.train([Candidate(**decode(genes)) for genes in members])
+            ]
+
+        bounds = [(1.0, self.max_units)] * self.layers + [_SETTING_BOUNDS[name] for name in settings]
+        self.best_params_ = decode(self._evolve(errors, bounds, np.arange(len(bounds)) < self.layers, seed))
+        winner = NetworkClassifier(**self.best_params_)
+        shared = {name: value for name, value in self.get_params().items() if name in winner.get_params()}
+        self.best_estimator_ = winner.set_params(**shared | {"random_state": random_state}).fit(X, y, groups)
+        self.steps_ = self.best_estimator_.steps_
+        return self
+
+
+class GeneticSVMClassifier(_GeneticSearch):
+    """scikit-learn's RBF support vector machine, with log C and log gamma as its genes.
+
+    Each class's output is the tanh of its score against the rest, so that the validation error can be set
+    beside a network's.
+
+    Parameters
+    ----------
+    log_c, log_gamma : (float, float)
+        The ranges, as logarithms to base 10.
+    population, generations, max_seconds, breeding, validation_share, class_weight
+        As for `GeneticNetworkClassifier`.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        ``C`` and ``gamma``, for standardised features.
+    n_weights_ : int
+        The coefficients of the support vectors, and the biases.
+    fitness_, history_
+        As for `GeneticNetworkClassifier`.
+    """
+
+    def __init__(
+        self,
+        *,
+        log_c: tuple[float, float] = (-2, 3),
+        log_gamma: tuple[float, float] = (-5, 1),
+        population: int = 50,
+        generations: int = 100,
+        max_seconds: float = 3600,
+        breeding: Breeding | None = None,
+        validation_share: float = 0.2,
+        class_weight: ClassWeight = None,
+        random_state: RandomState = None,
+    ) -> None:
+        self.log_c = log_c
+        self.log_gamma = log_gamma
+        self.population = population
+        self.generations = generations
+        self.max_seconds = max_seconds
+        self.breeding = breeding
+        self.validation_share = validation_share
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """``groups`` keeps each patient on one side of the validation split."""
+        scaling, examples = self._examples(X, y)
+        seed = seed_of(seed_of(self.random_state))
+        training, validation = examples.split(self.validation_share, groups, seed)
+        distances = squared_distances(training.rows, training.rows).astype(np.float32)
+
+        def error(genes: np.ndarray) -> float:
+            outputs = np.tanh(_machine(training, distances, *10**genes)(validation.rows))
+            return np.average(
+                np.square(outputs - validation.targets).mean(axis=1), weights=validation.weights
+            )
+
+        best = self._evolve(
+            lambda members: list(map(error, members)), [self.log_c, self.log_gamma], False, seed
+        )
+        self.best_params_ = dict(zip(["C", "gamma"], (10**best).tolist(), strict=True))
+        machine = _machine(training, distances, *10**best)
+        self.n_weights_ = machine.weights.size + machine.bias.size
+        self.steps_ = *scaling, machine, Tanh(), Shares()
+        return self
+
+
+def _machine(training: Examples, distances: np.ndarray, c: float, gamma: float) -> Kernel:
+    similarity = np.exp(-float(gamma) * distances).astype(float)
+    weights, bias = np.zeros((len(distances), training.classes)), np.zeros(training.classes)
+    for index in range(training.classes == 2, training.classes):
+        svc = SVC(C=c, kernel="precomputed").fit(similarity, training.labels == index, training.weights)
+        weights[svc.support_, index], bias[index] = svc.dual_coef_[0], svc.intercept_[0]
+    if training.classes == 2:
+        weights[:, 0], bias[0] = -weights[:, 1], -bias[1]
+    used = weights.any(axis=1)
+    return Kernel(training.rows[used], float(gamma), weights[used], bias)

@@ -1,0 +1,210 @@
+"""Thermal exchange optimisation (Kaveh and Dadras), and Shan and Rezaei's improvement of it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import Bounds, OptimizeResult
+
+from ctlung.optimize.search import Callback, Objective, Search, Seed, box_of, require_choice, require_range
+
+Form = Literal["centered", "published"]
+
+_LEVY_INDEX = 1.5
+_LEVY_SCALE = 0.01
+_LEVY_POOL = 2**16
+# The memory as a share of the population, c1, and the probability of a redraw.
+_DEFAULTS = {"centered": (0.5, 2.0, 0.6), "published": (0.56, 0.0, 0.3)}
+
+
+def iteo(
+    func: Objective,
+    bounds: Bounds | ArrayLike,
+    args: tuple = (),
+    *,
+    population: int = 50,
+    maxiter: int = 500,
+    form: Form = "centered",
+    memory: int | None = None,
+    c1: float | None = None,
+    c2: float = 1.0,
+    redraw_probability: float | None = None,
+    vectorized: bool = False,
+    seed: Seed = None,
+    callback: Callback | None = None,
+) -> OptimizeResult:
+    """Minimise ``func`` within ``bounds`` by thermal exchange, with Lévy flights and the Singer map.
+
+    Parameters
+    ----------
+    func
+        ``func(x, *args)`` gives the cost of one point. With ``vectorized``, ``x`` is shaped (variables,
+        points), as in SciPy, and it gives the cost of each. NaN counts as infinitely bad.
+    bounds
+        A finite (low, high) for each variable.
+    population, maxiter
+        Objects, and rounds.
+    form : {"centered", "published"}
+        The published update shrinks every point toward the origin, and fails if the optimum is elsewhere.
+        The centered one shrinks toward the best point so far, and uses only the order of the costs.
+    memory
+        How many of the best points ever seen replace the worst objects. By default half the population,
+        or 56% in the published form.
+    c1, c2
+        An object's environment is its partner, shrunk by up to ``c1 + c2 * (1 - time)``. By default ``c1``
+        is 2, or 0 in the published form.
+    redraw_probability
+        The chance that one variable of an object is drawn anew in a round. By default 0.6, or 0.3 in the
+        published form.
+    callback
+        Gets the result so far after each round. To stop, it returns True or raises StopIteration.
+
+    Returns
+    -------
+    scipy.optimize.OptimizeResult
+        With ``x``, ``fun``, ``nit``, ``nfev``, ``success``, ``message``, the last ``population`` and its
+        ``population_energies``, and ``history``: the best cost at the start and after each round.
+
+    Examples
+    --------
+    >>> found = iteo(lambda x: ((x - 3) ** 2).sum(axis=0), [(-10, 10)] * 2, vectorized=True, seed=0)
+    >>> found.x.round(3).tolist()
+    [3.0, 3.0]
+    """
+    exchange = _Exchange(population, maxiter, form, memory, c1, c2, redraw_probability, improved=True)
+    return exchange.run(
+        Search(func, args, vectorized, callback), *box_of(bounds), np.random.default_rng(seed)
+    )
+
+
+def teo(
+    func: Objective,
+    bounds: Bounds | ArrayLike,
+    args: tuple = (),
+    *,
+    population: int = 50,
+    maxiter: int = 500,
+    form: Form = "centered",
+    memory: int | None = None,
+    c1: float | None = None,
+    c2: float = 1.0,
+    redraw_probability: float | None = None,
+    vectorized: bool = False,
+    seed: Seed = None,
+    callback: Callback | None = None,
+) -> OptimizeResult:
+    """As `iteo`, but with no Lévy flights, and uniform numbers in place of the Singer map."""
+    exchange = _Exchange(population, maxiter, form, memory, c1, c2, redraw_probability, improved=False)
+    return exchange.run(
+        Search(func, args, vectorized, callback), *box_of(bounds), np.random.default_rng(seed)
+    )
+
+
+def singer_stream(start: np.ndarray) -> Iterator[np.ndarray]:
+    """The iterates of the Singer map, with mu = 1.07."""
+    values = start
+    while True:
+        following = values * (1.07 * -13.302875)
+        for coefficient in (28.75, -23.31, 7.86):
+            following += 1.07 * coefficient
+            following *= values
+        values = following
+        yield values
+
+
+def levy_steps(count: int, rng: np.random.Generator) -> np.ndarray:
+    """Heavy-tailed steps, by Mantegna's method."""
+    tau = _LEVY_INDEX
+    top = math.gamma(1 + tau) * math.sin(math.pi * tau / 2)
+    bottom = math.gamma((1 + tau) / 2) * tau * 2 ** ((tau - 1) / 2)
+    return rng.normal(0, (top / bottom) ** (1 / tau), count) / np.abs(rng.normal(size=count)) ** (1 / tau)
+
+
+def _flights(shape: tuple[int, ...], rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Random stretches of one pool, since new steps would cost as much as a cheap objective."""
+    size = math.prod(shape)
+    pool = _LEVY_SCALE * levy_steps(size + min(_LEVY_POOL, 100 * size), rng)
+    while True:
+        start = rng.integers(len(pool) - size)
+        yield pool[start : start + size].reshape(shape)
+
+
+@dataclass(frozen=True)
+class _Exchange:
+    population: int
+    rounds: int
+    form: Form
+    memory: int | None
+    c1: float | None
+    c2: float
+    redraw_probability: float | None
+    improved: bool
+
+    def __post_init__(self) -> None:
+        require_range("population", self.population, 2)
+        require_range("maxiter", self.rounds, 0)
+        require_choice("form", self.form, get_args(Form))
+        require_range("memory", self.memory or 0, 0, self.population)
+        require_range("redraw_probability", self.redraw_probability or 0, 0, 1)
+
+    def run(
+        self, search: Search, low: np.ndarray, high: np.ndarray, rng: np.random.Generator
+    ) -> OptimizeResult:
+        size, shape = self.population, (self.population, len(low))
+        centered = self.form == "centered"
+        memory_share, c1, redraw = _DEFAULTS[self.form]
+        remembered = round(memory_share * size) if self.memory is None else self.memory
+        c1 = c1 if self.c1 is None else self.c1
+        redraw = redraw if self.redraw_probability is None else self.redraw_probability
+        beta_by_rank = np.linspace(0.5, 1, size)
+        points = rng.uniform(low, high, shape)
+        costs = search.evaluate(points)
+        noise = (
+            singer_stream(rng.uniform(0.1, 0.9, shape))
+            if self.improved
+            else (rng.random(shape) for _ in count())
+        )
+        flights = _flights(shape, rng) if self.improved else None
+        partners = np.roll(np.arange(size), size // 2)
+        memory, memory_costs = points[:0], costs[:0]
+        for round_ in range(1, self.rounds + 1):
+            pool, pool_costs = np.concatenate([memory, points]), np.concatenate([memory_costs, costs])
+            best = np.unique(pool_costs, return_index=True)[1][:remembered]
+            kept = np.concatenate([best, len(memory) + costs.argsort(kind="stable")[: size - len(best)]])
+            kept = kept[pool_costs[kept].argsort(kind="stable")]
+            memory, memory_costs, points = pool[best], pool_costs[best], pool[kept]
+
+            time = round_ / self.rounds
+            origin = search.best if centered else 0.0
+            points -= origin
+            environment = next(noise) * -(c1 + self.c2 * (1 - time))
+            environment += 1
+            environment *= points[partners]
+            moved = points - environment
+            beta = beta_by_rank if centered else _cost_over_worst(pool_costs[kept])
+            moved *= np.exp(-beta * time)[:, None]
+            moved += environment
+            if flights is not None:
+                moved += next(flights) * (points if centered else points - search.best)
+            moved += origin
+
+            redrawn = np.flatnonzero(rng.random(size) < redraw)
+            which = rng.integers(len(low), size=len(redrawn))
+            moved[redrawn, which] = low[which] + rng.random(len(which)) * (high[which] - low[which])
+            points = np.minimum(np.maximum(moved, low, out=moved), high, out=moved)
+            costs = search.evaluate(points)
+            if search.end_round(points, costs):
+                return search.result(points, costs, "Stopped by the callback.")
+        return search.result(points, costs, "Reached the last round.")
+
+
+def _cost_over_worst(ascending: np.ndarray) -> np.ndarray:
+    """The published beta. Costs below zero are first raised to start at zero."""
+    finite = ascending[np.isfinite(ascending)]
+    floor = finite.min(initial=0)
+    span = finite.max(initial=floor) - floor
+    return np.clip((ascending - floor) / span, 0, 1) if span else np.ones(len(ascending))
