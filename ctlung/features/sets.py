@@ -271,4 +271,16 @@ def extract_features(
     >>> features["shape_volume_mm3"], features["density_solid_fraction"]
     (800.0, 1.0)
     """
-    return Measurement(scan, mask, glcm).features(sets)
+    names = chosen_sets(sets, for_scans=isinstance(scan, Scan))
+    if isinstance(scan, Scan):
+        require_hu_for(scan, names)
+    return Measurement(scan, mask, glcm).features(names)
+
+
+def require_hu_for(scan: Scan, sets: Iterable[str]) -> None:
+    if any(SETS[name].needs_hu for name in sets):
+        try:
+            scan.require_hu()
+        except InputError as error:
+            others = ", ".join(name for name in SETS if not SETS[name].needs_hu)
+            raise InputError(f"{error} The feature sets {others} take any values.") from None

@@ -1,17 +1,22 @@
-"""Write files so that a crash or a full disk leaves the earlier version whole."""
+"""Write files so that a crash or a full disk leaves the earlier version whole, and others' files alone."""
 
+import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-STAGING_PREFIX = ".ctlung-partial-"
+from ctlung.errors import InputError
+from ctlung.io.files import PathLike
+
+# Beside the results: the checksums of the files that ctlung wrote, and what a run needs to resume.
+STATE_FOLDER = ".ctlung"
 
 
 @contextmanager
-def atomic_file(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_file(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path of the same name to write to. It replaces ``path`` if the block succeeds."""
     path = Path(path)
     with atomic_files(path.parent) as staging:
@@ -19,11 +24,11 @@ def atomic_file(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_files(folder: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_files(folder: PathLike, prefix: str = ".ctlung-partial-") -> Iterator[Path]:
     """Yield an empty folder to write in. If the block succeeds, its files replace those in ``folder``."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=folder))
+    staging = Path(tempfile.mkdtemp(prefix=prefix, dir=folder))
     try:
         yield staging
         moves = {file: folder / file.relative_to(staging) for file in staging.rglob("*") if file.is_file()}
@@ -37,3 +42,60 @@ def atomic_files(folder: str | os.PathLike[str]) -> Iterator[Path]:
             file.replace(target)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+@contextmanager
+def own_files(folder: PathLike, names: Iterable[str]) -> Iterator[Path]:
+    """`atomic_files` that replaces only what ctlung wrote and nobody has changed since.
+
+    ``names`` are all the files that this kind of result can have. Those that are not written again are
+    removed if they are ctlung's, so that no file of an earlier run is taken for part of this one.
+    """
+    folder, names = Path(folder), sorted(names)
+    prefix = f".ctlung-partial-{hashlib.sha256(ascii(names).encode()).hexdigest()[:8]}-"
+    for left_by_a_killed_run in folder.glob(prefix + "*"):
+        shutil.rmtree(left_by_a_killed_run, ignore_errors=True)
+    with atomic_files(folder, prefix) as staging:
+        yield staging
+        written = [name for name in names if (staging / name).is_file()]
+        require_own(folder, written)
+        (folder / STATE_FOLDER).mkdir(exist_ok=True)
+        # Entered before the files move, so that a crash in between disowns neither version.
+        new = {checksum(staging / name) for name in written} - _ledger(folder)
+        with (folder / STATE_FOLDER / "written").open("a") as ledger:
+            ledger.writelines(f"\n{digest}" for digest in sorted(new))
+            ledger.flush()
+            os.fsync(ledger.fileno())
+    for name in set(names) - set(written):
+        if _is_own(folder, name):
+            (folder / name).unlink()
+
+
+def require_own(folder: PathLike, names: Iterable[str]) -> None:
+    """Raise `InputError` if writing these files would overwrite one that ctlung did not write."""
+    folder = Path(folder)
+    for place in (folder, *folder.parents):
+        if place.exists() and not place.is_dir():
+            raise InputError(
+                f"{place}: is a file, but the results need a folder there. Choose another output."
+            )
+    for name in names:
+        if os.path.lexists(folder / name) and not _is_own(folder, name):
+            raise InputError(
+                f"{folder / name}: was not written by ctlung, or was changed since, so it is kept. "
+                "Move it away, or choose another output."
+            )
+
+
+def checksum(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _is_own(folder: Path, name: str) -> bool:
+    return (folder / name).is_file() and checksum(folder / name) in _ledger(folder)
+
+
+def _ledger(folder: Path) -> set[str]:
+    ledger = folder / STATE_FOLDER / "written"
+    return set(ledger.read_text(errors="replace").split()) if ledger.is_file() else set()

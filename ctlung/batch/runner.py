@@ -1,0 +1,149 @@
+"""Run many jobs on every core or on a Dask cluster. A job that fails, or kills its worker, fails alone."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
+
+from ctlung.errors import InputError
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+_DIED = "The worker process died, most often for lack of memory. Run it again with fewer workers."
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+
+
+def check_workers(workers: int | None, dask: str | None) -> None:
+    if workers is not None and workers < 1:
+        raise InputError(f"workers is {workers}. Give 1 or more, or leave it out to use every core.")
+    if workers is not None and dask:
+        raise InputError("Both workers and dask are given, but a cluster has its own workers. Give one.")
+
+
+def run_jobs(
+    function: Callable[[Job], Result],
+    jobs: Sequence[Job],
+    workers: int | None = None,
+    dask: str | None = None,
+) -> Iterator[tuple[Job, Result | Failure]]:
+    """Yield each job with its result as it ends. Few are under way at a time, so memory stays flat.
+
+    ``dask`` is a scheduler's address. Without it, the jobs run in ``workers`` processes, by default one a
+    core. ``workers=1``, or a single job, runs in this process.
+    """
+    check_workers(workers, dask)
+    if dask and jobs:
+        return _on_cluster(function, jobs, dask)
+    if workers == 1 or len(jobs) < 2:
+        return ((job, _attempt(function, job)) for job in jobs)
+    return _on_cores(function, jobs, workers)
+
+
+def _attempt(function: Callable[[Job], Result], job: Job) -> Result | Failure:
+    try:
+        return function(job)
+    except InputError as error:
+        return Failure(str(error))
+    except Exception as error:
+        return Failure(f"{type(error).__name__}: {error}")
+
+
+def _on_cores(
+    function: Callable[[Job], Result], jobs: Sequence[Job], workers: int | None
+) -> Iterator[tuple[Job, Result | Failure]]:
+    from joblib import cpu_count
+    from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+
+    workers = min(workers or cpu_count(), len(jobs))
+    threads = dict.fromkeys(_THREAD_LIMITS, str(max(cpu_count() // workers, 1)))
+
+    # A pool for each worker: a death breaks a whole pool, and this way names the job that caused it.
+    def new_pool() -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, initializer=_end_with, initargs=(os.getpid(),), env=threads)
+
+    pools = [new_pool() for _ in range(workers)]
+    running: dict[Future, tuple[int, Job]] = {}
+    waiting = iter(jobs)
+
+    def start_next(slot: int) -> None:
+        for job in islice(waiting, 1):
+            try:
+                future = pools[slot].submit(_attempt, function, job)
+            except BrokenProcessPool:
+                pools[slot] = new_pool()
+                future = pools[slot].submit(_attempt, function, job)
+            running[future] = slot, job
+
+    try:
+        for slot in range(workers):
+            start_next(slot)
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                slot, job = running.pop(future)
+                died = isinstance(future.exception(), BrokenProcessPool)
+                start_next(slot)
+                yield job, Failure(_DIED) if died else future.result()
+    finally:
+        for pool in pools:
+            pool.shutdown(kill_workers=bool(running))
+
+
+def _end_with(parent: int) -> None:
+    """In a worker: leave Ctrl-C to the parent, and exit if the parent is killed."""
+    import signal
+
+    def watch() -> None:
+        while os.getppid() == parent or os.name == "nt":
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _on_cluster(
+    function: Callable[[Job], Result], jobs: Sequence[Job], address: str
+) -> Iterator[tuple[Job, Result | Failure]]:
+    try:
+        from distributed import Client, KilledWorker, as_completed
+    except ImportError as error:
+        raise InputError("Dask is not installed. Install it with: pip install 'ctlung[dask]'") from error
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{address}: no Dask scheduler answers there. Start one with `dask scheduler`."
+        ) from error
+
+    with client:
+        running: dict[Any, Job] = {}
+        ended = as_completed(loop=client.loop)
+        waiting = iter(jobs)
+
+        def top_up() -> None:
+            # Workers may join during the run.
+            room = 2 * max(sum(client.nthreads().values()), 1) - len(running)
+            for job in islice(waiting, max(room, 0)):
+                future = client.submit(_attempt, function, job, pure=False)
+                running[future] = job
+                ended.add(future)
+
+        top_up()
+        for future in ended:
+            job = running.pop(future)
+            if future.cancelled():
+                raise InputError(f"{address}: the Dask scheduler stopped. Start it and run this again.")
+            result = Failure(_DIED) if isinstance(future.exception(), KilledWorker) else future.result()
+            future.release()
+            top_up()
+            yield job, result

@@ -1,0 +1,74 @@
+"""Numbers as spreadsheets and people write them: decimal commas, grouped thousands, words for missing."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ctlung.errors import InputError
+
+_MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+_TIDY = str.maketrans({"\u2212": "-", "\u2013": "-"} | dict.fromkeys("'\u2019\u00a0\u202f\u2009"))
+_SPACED_THOUSANDS = re.compile(r"(?<=\d) (?=\d{3}\b)")
+_NUMBER = {
+    decimal: re.compile(
+        rf"[+-]?(?=[{decimal}]?\d)(\d*|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{decimal}]\d*)?(e[+-]?\d+)?"
+    )
+    for decimal, group in (".,", ",.")
+}
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def _tidy(text: str) -> str:
+    text = _SPACED_THOUSANDS.sub("", text.translate(_TIDY).lower())
+    return "" if text in _MISSING else text
+
+
+def _marks(text: str) -> str:
+    """The decimal marks with which a tidy cell is a number."""
+    return "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text))
+
+
+def mostly_numbers(cells: Sequence[str]) -> bool:
+    """Whether a column is meant as numbers, so that a stray word in it is an error and not a category."""
+    filled = [text for text in map(_tidy, cells[:: len(cells) // 50 + 1]) if text]
+    return sum(bool(_marks(text)) for text in filled) > 0.8 * len(filled) or not any(cells)
+
+
+def parse_numbers(
+    columns: Mapping[str, Sequence[str]], lines: Sequence[int], separator: str, source: object
+) -> dict[str, np.ndarray]:
+    """Columns of text as floats. The cells that can be read only one way settle what 1,234 means."""
+    if not any("," in "".join(cells) for cells in columns.values()):
+        try:
+            plain = {name: np.array([c or "nan" for c in cells], float) for name, cells in columns.items()}
+        except ValueError:
+            pass
+        else:
+            if not any(np.isinf(values).any() for values in plain.values()):
+                return plain
+
+    tidy = {name: list(map(_tidy, cells)) for name, cells in columns.items()}
+    shown = {marks for cells in tidy.values() for marks in map(_marks, cells) if len(marks) == 1}
+    # Semicolons are used because the comma is the decimal mark.
+    decimal = shown.pop() if len(shown) == 1 else "," if separator == ";" and not shown else ""
+
+    def parse(name: str, at: int, text: str) -> float:
+        marks = _marks(text)
+        where = f"{source}: row {lines[at]}, column {name}: {columns[name][at][:40]!r}"
+        if not marks:
+            raise InputError(f"{where} is not a number. Correct it, or empty the cell.")
+        if _EITHER_WAY.fullmatch(text):
+            marks = text[-4]
+            if marks != (decimal or "."):
+                raise InputError(
+                    f"{where} may be a decimal or in thousands. Write all numbers with one decimal mark "
+                    "and no thousands separator."
+                )
+        return float(text.replace("." if marks[0] == "," else ",", "").replace(",", "."))
+
+    return {
+        name: np.array([parse(name, at, text) if text else math.nan for at, text in enumerate(cells)])
+        for name, cells in tidy.items()
+    }
