@@ -1,10 +1,10 @@
 """Window, min-max scaling, resizing and the mean filter, for 2-D and 3-D images. All return float32."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
 from ctlung.errors import InputError
 
@@ -14,6 +14,7 @@ LUNG_WINDOW_HU = (-1350.0, 150.0)
 
 # Voxels handled at a time, so that the several passes over them stay in the cache.
 _PIECE = 1 << 16
+_BLOCK = 12
 
 
 def apply_window(hu: ArrayLike, window_hu: tuple[float, float] = LUNG_WINDOW_HU) -> np.ndarray:
@@ -50,9 +51,8 @@ def normalize_min_max(image: ArrayLike) -> np.ndarray:
     array([0.  , 0.25, 1.  ], dtype=float32)
     """
     image = np.asarray(image)
-    if image.size == 0 or not np.isfinite(extremes := (float(image.min()), float(image.max()))).all():
-        raise InputError("image: it is empty or holds NaN or infinity, so it has no range to scale.")
-    return apply_window(image, extremes) if extremes[0] < extremes[1] else np.zeros(image.shape, np.float32)
+    low, high = _extremes(image)
+    return apply_window(image, (low, high)) if low < high else np.zeros(image.shape, np.float32)
 
 
 def resize(image: ArrayLike, shape: Sequence[int] = (250, 250)) -> np.ndarray:
@@ -70,14 +70,17 @@ def resize(image: ArrayLike, shape: Sequence[int] = (250, 250)) -> np.ndarray:
     if not 0 < len(shape) <= image.ndim or any(size < 1 or size != int(size) for size in shape):
         raise InputError(f"shape={tuple(shape)}: give up to {image.ndim} whole, positive sizes.")
     shape = (*image.shape[: -len(shape)], *map(int, shape))
-    *depth, rows, columns = map(_linear_weights, image.shape, shape)
     slices = image.reshape(-1, *image.shape[-2:])
     resized = np.empty((len(slices), *shape[-2:]), np.float32)
+    between = np.empty((shape[-2], image.shape[-1]), np.float32)
     for picture, target in zip(slices, resized, strict=True):
-        target[:] = (columns @ (rows @ picture.astype(np.float32, copy=False)).T).T
-    if depth and shape[0] != len(image):
-        resized = depth[0] @ resized.reshape(len(image), -1)
-    return resized.reshape(shape)
+        _resample_rows(picture.astype(np.float32, copy=False), between)
+        _resample_rows(between.T, target.T)
+    if image.ndim == 3 and shape[0] != len(image):
+        flat, resized = resized.reshape(len(image), -1), np.empty(shape, np.float32)
+        _resample_rows(flat, resized.reshape(shape[0], -1))
+    # Rounding must not give a constant image a texture, or take a scaled one past 1.
+    return np.clip(resized, *_extremes(image), out=resized).reshape(shape)
 
 
 def mean_filter(image: ArrayLike, size_mm: ArrayLike = 3.0, spacing_mm: ArrayLike = 1.0) -> np.ndarray:
@@ -122,6 +125,12 @@ def per_axis(name: str, sizes: ArrayLike, axes: int) -> np.ndarray:
     return np.broadcast_to(sizes, axes)
 
 
+def _extremes(image: np.ndarray) -> tuple[float, float]:
+    if image.size == 0 or not np.isfinite(extremes := (float(image.min()), float(image.max()))).all():
+        raise InputError("image: it is empty or holds NaN or infinity. Pass finite values.")
+    return extremes
+
+
 def _as_image(image: ArrayLike) -> np.ndarray:
     image = np.asarray(image)
     if image.ndim not in (2, 3) or image.size == 0:
@@ -129,16 +138,25 @@ def _as_image(image: ArrayLike) -> np.ndarray:
     return image
 
 
-def _linear_weights(old: int, new: int) -> csr_array:
-    """The (new, old) matrix that resamples one axis."""
+def _resample_rows(source: np.ndarray, target: np.ndarray) -> None:
+    for new, old, weights in _linear_weights(len(source), len(target)):
+        np.matmul(weights, source[old], out=target[new])
+
+
+@lru_cache(maxsize=64)
+def _linear_weights(old: int, new: int) -> list[tuple[slice, slice, np.ndarray]]:
+    """The banded (new, old) matrix that resamples one axis, as small dense blocks, which BLAS is quick on."""
     reach = max(old / new, 1)
-    centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
-    taps = np.floor(centres - reach).astype(np.int32) + np.arange(1, np.ceil(2 * reach) + 1, dtype=np.int32)
-    weights = 1 - np.abs(taps - centres) / reach
-    used = (weights > 0) & (taps >= 0) & (taps < old)
-    weights /= weights.sum(axis=1, where=used, keepdims=True)
-    row_starts = np.concatenate([[0], used.sum(axis=1).cumsum()])
-    return csr_array((weights[used].astype(np.float32), taps[used], row_starts), shape=(new, old))
+    blocks = []
+    for start in range(0, new, _BLOCK):
+        centres = (np.arange(start, min(start + _BLOCK, new)) + 0.5) * old / new - 0.5
+        taps = np.arange(max(int(centres[0] - reach), 0), min(int(centres[-1] + reach) + 1, old))
+        weights = np.maximum(1 - np.abs(taps - centres[:, None]) / reach, 0)
+        weights /= weights.sum(axis=1, keepdims=True)
+        blocks.append(
+            (slice(start, start + _BLOCK), slice(taps[0], taps[-1] + 1), weights.astype(np.float32))
+        )
+    return blocks
 
 
 def _moving_sum(values: np.ndarray, width: int) -> np.ndarray:

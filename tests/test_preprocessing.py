@@ -38,6 +38,10 @@ def test_resize_equals_pillow(shape):
     np.testing.assert_allclose(resize(image, shape), expected, atol=0.01)
 
 
+def test_a_constant_image_stays_constant():
+    assert np.all(resize(np.full((512, 512), 40)) == 40)
+
+
 def test_resize_volume():
     volume = noise(4, 10, 12)
     expected = ndimage.zoom(volume.astype(float), (2, 1.5, 3), order=1, mode="nearest", grid_mode=True)
