@@ -21,6 +21,7 @@ _CORE_SPREAD_HU = 150
 _BONE_HU = 150
 _AIRWAY_REACH_MM = 55
 _WIDEST_AIRWAY_MM2 = 1000
+_WIDEST_BOWEL_MM2 = 4000
 _SMALLEST_LUNG_MM2 = 500
 
 
@@ -95,7 +96,7 @@ def _seeds(hu: np.ndarray, air: np.ndarray, spacing: np.ndarray, middle: float) 
     if not core.any():
         return np.zeros(air.shape, np.uint8)
     across_mm = (np.arange(air.shape[2]) - _midline(air, spacing[2], middle)) * spacing[2]
-    gas = _airways(hu, air, core, spacing, np.abs(across_mm) > _AIRWAY_REACH_MM)
+    gas = _gas_pockets(hu, air, core, spacing, np.abs(across_mm) > _AIRWAY_REACH_MM)
     core &= ~gas
 
     # Bowel can touch a lung across the thin diaphragm, but their cores stay apart.
@@ -118,21 +119,29 @@ def _seeds(hu: np.ndarray, air: np.ndarray, spacing: np.ndarray, middle: float) 
     return seeds
 
 
-def _airways(
+def _gas_pockets(
     hu: np.ndarray, air: np.ndarray, core: np.ndarray, spacing: np.ndarray, lateral: np.ndarray
 ) -> np.ndarray:
-    """The cores of small, central, dark pieces of air that stand alone in their slice."""
+    """The cores of small, dark pieces of air that stand alone in their slice: airways, and bowel low down."""
     pieces, count = ndimage.label(air, IN_PLANE)
     size, mean_hu = _sizes_and_means(pieces[core], hu[core], count)
     lung_hu = np.median(hu[core][::7])
+    area_mm2 = size * spacing[1] * spacing[2]
     is_airway = (
         (np.bincount(pieces[core & lateral], minlength=count + 1) == 0)
-        & (size * spacing[1] * spacing[2] < _WIDEST_AIRWAY_MM2)
+        & (area_mm2 < _WIDEST_AIRWAY_MM2)
         & (mean_hu < np.clip(lung_hu - 25, _GAS_HU, -880))
     )
-    airways = np.zeros_like(core)
-    airways[core] = is_airway[pieces[core]]
-    return airways
+    # The same rule higher up would take the bullae of the apices.
+    middle_slice = np.searchsorted(np.cumsum(core.sum(axis=(1, 2))), size.sum() / 2)
+    is_bowel = (
+        (np.arange(count + 1) <= pieces[: middle_slice + 1].max())
+        & (area_mm2 < _WIDEST_BOWEL_MM2)
+        & (_sizes_and_means(pieces[core], hu[core] < min(_GAS_HU, lung_hu - 50), count)[1] > 0.5)
+    )
+    gas = np.zeros_like(core)
+    gas[core] = (is_airway | is_bowel)[pieces[core]]
+    return gas
 
 
 def _sizes_and_means(piece: np.ndarray, values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -9,14 +9,15 @@ from ctlung.segmentation.morphology import binary_opening
 TISSUE_HU = -500
 IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], [(1, 1), (0, 0), (0, 0)])
 _TABLE_SHELL_RADIUS_MM = 3.0
-_ROOM_AIR_HU = -915
+_ROOM_AIR_HU = -925
+_NARROW_FIELD_MM = 240
 
 
 def segment_body(hu: ArrayLike, spacing_mm: ArrayLike = 1.0) -> np.ndarray:
     """The body in a slice or a volume of Hounsfield units, with the air that it holds.
 
     A lung that the edge of the field cuts open still counts as inside: air is inside if much of it has
-    tissue on opposite sides, or if some has and it is denser than room air.
+    tissue on opposite sides, or, in a field too narrow for a chest, if it is denser than room air.
 
     Examples
     --------
@@ -33,15 +34,16 @@ def segment_body(hu: ArrayLike, spacing_mm: ArrayLike = 1.0) -> np.ndarray:
     tissue = volume > TISSUE_HU
     thick = binary_opening(tissue, _TABLE_SHELL_RADIUS_MM, (2 * _TABLE_SHELL_RADIUS_MM, *pixel_mm))
     flanked = _between(thick, axis=1) | _between(thick, axis=2)
-    field = _field_of_view(volume)
-    air = ~tissue & field
+    air = ~tissue & _field_of_view(volume)
     pockets, count = ndimage.label(air, IN_PLANE)
-    size, flanked_size, hazy_size = (
-        np.bincount(pockets[air & part], minlength=count + 1)
-        for part in (True, flanked, volume > _ROOM_AIR_HU)
-    )
-    is_cut = np.bincount(pockets[:, field & ~ndimage.binary_erosion(field)].ravel(), minlength=count + 1) > 0
-    held = flanked_size > size * np.where(is_cut & (hazy_size > 0.65 * size), 0.03, 0.4)
+
+    def share(part: np.ndarray) -> np.ndarray:
+        return np.bincount(pockets[part], minlength=count + 1) / size
+
+    size = np.maximum(np.bincount(pockets[air], minlength=count + 1), 1)
+    held = share(air & flanked) > 0.4
+    if (pixel_mm * volume.shape[1:]).min() < _NARROW_FIELD_MM:
+        held |= (share(air & flanked) > 0.03) & (share(air & (volume > _ROOM_AIR_HU)) > 0.5)
     pieces, count = ndimage.label(held[pockets] | (tissue & flanked))
     size = np.bincount(pieces.ravel(), minlength=2)
     return (pieces == size[1:].argmax() + 1).reshape(hu.shape)
