@@ -1,0 +1,27 @@
+"""Fill the page templates. Whatever goes into them is escaped, so users' text stays text."""
+
+import base64
+from functools import cache
+
+import jinja2
+
+from ctlung import __version__
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("ctlung.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+def render(template: str, **values: object) -> str:
+    return _templates().get_template(template).render(version=__version__, **values)
+
+
+def data_url(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,81 @@
+"""Pages of sortable tables: a collection's index, and a study's results."""
+
+import io
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import pandas as pd
+
+from ctlung.report.rendering import data_url, render
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class _Cell:
+    text: str
+    number: float | None = None
+    link: str = ""
+
+
+def index_page(scans: pd.DataFrame, failures: pd.DataFrame | None = None) -> str:
+    """The HTML of a collection's index, one row a scan.
+
+    The column ``report`` holds relative paths, and makes the first of the other columns a link.
+    """
+    listing = _table(scans.drop(columns="report", errors="ignore"))
+    for row, path in zip(listing["rows"], scans.get("report", ()), strict=False):
+        if pd.notna(path) and path:
+            row[0] = _Cell(row[0].text or "(unnamed)", row[0].number, "./" + quote(PurePath(path).as_posix()))
+    tables = {"Scans": listing}
+    summary = f"{len(scans)} analysed"
+    if failures is not None and len(failures):
+        tables["Failures"] = _table(failures)
+        summary += f", {len(failures)} failed (listed at the end)"
+    paragraphs = [f"{summary}. Click a heading to sort, and a name to open its report."]
+    return render("tables.html", title="Lung CT collection", paragraphs=paragraphs, tables=tables, figures={})
+
+
+def study_page(
+    title: str, paragraphs: Sequence[str], tables: Mapping[str, pd.DataFrame], figures: Mapping[str, "Figure"]
+) -> str:
+    """The HTML of a study's results. Tables and figures stand under their keys."""
+    return render(
+        "tables.html",
+        title=title,
+        paragraphs=paragraphs,
+        tables={heading: _table(table) for heading, table in tables.items()},
+        figures={heading: _png(figure) for heading, figure in figures.items()},
+    )
+
+
+def _table(table: pd.DataFrame) -> dict[str, Any]:
+    if any(table.index.names) or not pd.api.types.is_integer_dtype(table.index):
+        table = table.reset_index(names=[name or "" for name in table.index.names], allow_duplicates=True)
+    rows = [[_cell(value) for value in row] for row in table.itertuples(index=False)]
+    is_numeric = [any(row[column].number is not None for row in rows) for column in range(table.shape[1])]
+    return {"columns": list(zip(map(str, table.columns), is_numeric, strict=True)), "rows": rows}
+
+
+def _cell(value: Any) -> _Cell:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return _Cell("")
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return _Cell(str(value))
+    number = float(value)
+    if pd.api.types.is_integer(value) or 1000 <= abs(number) < 1e9:
+        return _Cell(f"{number:.0f}", number)
+    if abs(number) >= 1e9 or 0 < abs(number) < 0.001:
+        return _Cell(f"{number:.2e}", number)
+    return _Cell(f"{number:.1f}" if abs(number) >= 2 else f"{number:.3f}", number)
+
+
+def _png(figure: "Figure") -> str:
+    content = io.BytesIO()
+    figure.savefig(content, format="png", dpi=130)
+    return data_url(content.getvalue(), "image/png")

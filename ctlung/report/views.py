@@ -1,0 +1,71 @@
+"""The three anatomical planes as radiologists show them, and outlines within them."""
+
+from dataclasses import dataclass
+
+import contourpy
+import numpy as np
+
+from ctlung.scan import Scan, bounding_box
+
+LUNG_COLOURS = {1: "#38bdf8", 2: "#4ade80"}
+NODULE_COLOUR = "#f97316"
+
+
+@dataclass(frozen=True)
+class Plane:
+    """A view through a scan's axis ``normal``, with its axes ``down`` and ``across`` in the picture."""
+
+    name: str
+    normal: int
+    down: int
+    across: int
+    coordinate: str  # the patient coordinate that changes from picture to picture
+    sides: str  # the letters at the left, right, top and bottom
+
+    @property
+    def is_upright(self) -> bool:
+        """Whether the head is at the top, against the order of the slices."""
+        return self.down == 0
+
+    def pictures(self, volume: np.ndarray) -> np.ndarray:
+        """A view of ``volume`` as (picture, row from the top, column from the left)."""
+        stack = np.moveaxis(volume, self.normal, 0)
+        return stack[:, ::-1] if self.is_upright else stack
+
+    def pixel_mm(self, scan: Scan) -> np.ndarray:
+        """Width and height of a pixel."""
+        return np.array([scan.spacing_mm[self.across], scan.spacing_mm[self.down]])
+
+    def size_mm(self, scan: Scan) -> np.ndarray:
+        return self.pixel_mm(scan) * [scan.hu.shape[self.across], scan.hu.shape[self.down]]
+
+    def place_mm(self, scan: Scan, point_mm: np.ndarray | tuple[float, ...]) -> np.ndarray:
+        """How far right of and below the picture's top left corner a patient point lies."""
+        index = scan.to_index(point_mm) + 0.5
+        row = scan.hu.shape[0] - index[0] if self.is_upright else index[self.down]
+        return self.pixel_mm(scan) * [index[self.across], row]
+
+    def position(self, scan: Scan, index: int) -> str:
+        """The patient coordinate of a picture, in words."""
+        world = scan.to_world(np.eye(3)[self.normal] * index)
+        return f"{self.coordinate} = {world['xyz'.index(self.coordinate)]:z.1f} mm"
+
+
+AXIAL = Plane("Axial", 0, 1, 2, "z", "RLAP")
+CORONAL = Plane("Coronal", 1, 0, 2, "y", "RLHF")
+SAGITTAL = Plane("Sagittal", 2, 0, 1, "x", "APHF")
+PLANES = (AXIAL, CORONAL, SAGITTAL)
+
+
+def nearest_voxel(scan: Scan, point_mm: np.ndarray | tuple[float, ...]) -> list[int]:
+    return np.clip(np.rint(scan.to_index(point_mm)), 0, np.array(scan.hu.shape) - 1).astype(int).tolist()
+
+
+def outlines(mask: np.ndarray, pixel_mm: np.ndarray) -> list[np.ndarray]:
+    """Closed lines around a 2-D mask, each as (right, down) mm from the picture's top left corner."""
+    if not mask.any():
+        return []
+    rows, columns = bounding_box(mask)
+    lines = contourpy.contour_generator(z=np.pad(mask[rows, columns], 1)).lines(0.5)
+    corner = np.array([columns.start, rows.start]) - 0.5
+    return [(line + corner) * pixel_mm for line in lines]
