@@ -57,6 +57,15 @@ def grouped_folds(labels: ArrayLike, groups: ArrayLike | None, folds: int = 5, s
     return filled
 
 
+def inner_folds(labels: np.ndarray, groups: ArrayLike | None, folds: int, seed: int) -> list[Split]:
+    """Up to ``folds`` folds for tuning. If a class has only one group, all rows both train and test."""
+    members = group_indices(groups, len(labels))
+    fewest = min(len(np.unique(members[labels == label])) for label in np.unique(labels))
+    if fewest < 2:
+        return [(np.arange(len(labels)),) * 2]
+    return grouped_folds(labels, members, min(folds, fewest), seed)
+
+
 def holdout(labels: np.ndarray, groups: ArrayLike | None, share: float, seed: int) -> Split:
     """Training and held-out row indices, given class indices.
 

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ctlung.evaluation.metrics import matthews
-from ctlung.evaluation.splits import Split, group_indices, grouped_folds
+from ctlung.evaluation.splits import Split, inner_folds
 from ctlung.learning.base import RandomState, checked_data, scaling_of, seed_of
 from ctlung.learning.steps import run_steps
 from ctlung.optimize.search import remembering, require_range
@@ -100,14 +100,6 @@ class ITEOSelector(SelectorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
-
-
-def inner_folds(labels: np.ndarray, groups: ArrayLike | None, folds: int, seed: int) -> list[Split]:
-    members = group_indices(groups, len(labels))
-    fewest = min(len(np.unique(members[labels == label])) for label in np.unique(labels))
-    if fewest < 2:
-        return [(np.arange(len(labels)),) * 2]
-    return grouped_folds(labels, members, min(folds, fewest), seed)
 
 
 def subset_cost(

@@ -1,0 +1,62 @@
+"""Shan and Rezaei's features: co-occurrence inside the cleaned Kapur mask of a 250 x 250 image."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ctlung.features.glcm import COLUMNS, glcm_features
+from ctlung.features.patch import WINDOW_HU
+from ctlung.preprocessing import mean_filter, normalize_min_max, resize
+from ctlung.segmentation.body import segment_body
+from ctlung.segmentation.kapur import threshold_kapur
+from ctlung.segmentation.morphology import binary_closing, binary_opening, fill_holes
+
+_SHAPE = (250, 250)
+_FILTER_PIXELS = 3
+_DISC_RADIUS_PIXELS = 2
+# A chest fills about 350 mm.
+_SLICE_PIXEL_MM = 1.4
+# Less spread than this is rounding in a flat area.
+_FLAT = 1e-3
+
+
+class KapurSteps(NamedTuple):
+    """In the order of the arguments of `ctlung.report.plot_kapur_steps`."""
+
+    image: np.ndarray
+    threshold: float
+    kapur_mask: np.ndarray
+    cleaned_mask: np.ndarray
+    region: np.ndarray
+
+
+def kapur_steps(image: np.ndarray, whole_slice: bool = False) -> KapurSteps:
+    """Segment a 2-D image in which 0 to 1 stands for -1000 to 400 HU.
+
+    Around a lesion, the mask is the bright class. On a whole slice it is the dark class inside the body:
+    the lungs, with the nodules that filling their holes takes in. A flat image is its own mask.
+    """
+    small = resize(image, _SHAPE)
+    smooth = mean_filter(normalize_min_max(small) if np.ptp(small) > _FLAT else 0 * small, _FILTER_PIXELS)
+    region = np.ones(_SHAPE, bool)
+    if whole_slice:
+        region = segment_body(np.interp(small, (0, 1), WINDOW_HU), _SLICE_PIXEL_MM)
+    if not region.any() or np.ptp(smooth[region]) < _FLAT:
+        return KapurSteps(smooth, math.nan, region, region, region)
+    threshold = threshold_kapur(smooth, region)
+    mask = region & (smooth <= threshold) if whole_slice else smooth > threshold
+    cleaned = binary_closing(binary_opening(fill_holes(mask), _DISC_RADIUS_PIXELS), _DISC_RADIUS_PIXELS)
+    return KapurSteps(smooth, threshold, mask, cleaned, region)
+
+
+def kapur_glcm_features(
+    image: np.ndarray, binary: bool = False, whole_slice: bool = False
+) -> dict[str, float]:
+    """The 19 features of the grey values in the mask of `kapur_steps`, or of the ``binary`` mask itself."""
+    steps = kapur_steps(image, whole_slice)
+    if binary:
+        return glcm_features(steps.cleaned_mask.astype(np.uint8), levels=2, value_range=(0, 1))
+    if not steps.cleaned_mask.any():
+        return {column.name: math.nan for column in COLUMNS}
+    return glcm_features(steps.image, steps.cleaned_mask, value_range=(0, 1))

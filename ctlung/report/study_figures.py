@@ -1,0 +1,53 @@
+"""The figures of a study, from plain arrays."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from ctlung.report.figures import new_figure, plain
+
+
+def plot_confusion(confusion: np.ndarray, classes: Sequence[str]) -> Figure:
+    """Counts, shaded by their share of the true class."""
+    figure, plot = new_figure(size=(5, 4.8))
+    shares = confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
+    plot.imshow(shares, "Blues", vmin=0, vmax=1)
+    for (row, column), count in np.ndenumerate(confusion):
+        colour = "white" if shares[row, column] > 0.6 else "black"
+        plot.text(column, row, str(count), ha="center", va="center", color=colour)
+    names = list(map(plain, classes))
+    plot.set_xticks(range(len(names)), names, rotation=0 if len(names) < 4 else 45)
+    plot.set_yticks(range(len(names)), names)
+    plot.set(xlabel="Predicted", ylabel="True")
+    return figure
+
+
+def plot_convergence(searches: Mapping[tuple[str, str], Sequence[np.ndarray]]) -> Figure:
+    """A panel for each (x label, y label). Its curves are the folds' and, last, the final model's."""
+    figure, _ = new_figure(1, len(searches), (5 * len(searches), 4))
+    for plot, ((across, up), (*folds, final)) in zip(figure.axes, searches.items(), strict=True):
+        for fold, curve in enumerate(folds):
+            plot.plot(curve, color="#94a3b8", linewidth=1, label=None if fold else "Training folds")
+        plot.plot(final, color="C0", linewidth=2, label="Final model")
+        plot.set(xlabel=across, ylabel=up)
+        plot.xaxis.set_major_locator(MaxNLocator(integer=True))
+        plot.legend(frameon=False)
+    return figure
+
+
+def plot_scatter(panels: Sequence[tuple[str, str, str, ArrayLike]], labels: ArrayLike) -> Figure:
+    """Points coloured by class. A panel is (title, x label, y label, points shaped (rows, 2))."""
+    labels = np.asarray(labels)
+    figure, _ = new_figure(1, len(panels), (4.4 * len(panels), 4))
+    size = np.clip(6000 / len(labels), 2, 16)
+    for plot, (title, across, up, points) in zip(figure.axes, panels, strict=True):
+        for name in np.unique(labels):
+            x, y = np.asarray(points)[labels == name].T
+            plot.scatter(x, y, s=size, alpha=0.6, linewidths=0)
+        plot.set(title=plain(title), xlabel=plain(across), ylabel=plain(up))
+    first = figure.axes[0]
+    first.legend(first.collections, map(plain, np.unique(labels)), markerscale=(24 / size) ** 0.5)
+    return figure
