@@ -60,3 +60,9 @@ class Journal:
         file = self._file(key)
         seal, _, text = (file.read_bytes() if file.is_file() else b"").partition(b"\n")
         return json.loads(text) if seal == self._seal(source, text) else None
+
+    def read(self, key: str, source: object) -> Any:
+        """The result of a job that is known to be done."""
+        if (result := self.get(key, source)) is None:
+            raise InputError(f"{self.folder}: another run has changed it. Run one at a time for an output.")
+        return result

@@ -87,6 +87,13 @@ def require_own(folder: PathLike, names: Iterable[str]) -> None:
             )
 
 
+def is_result(file: Path) -> bool:
+    """Whether ctlung wrote this file, so that results inside an input folder are not taken for input."""
+    return file.name.startswith(("lungs.", "nodules.")) and (
+        file.parent.name.startswith(".ctlung-partial-") or _is_own(file.parent, file.name)
+    )
+
+
 def checksum(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

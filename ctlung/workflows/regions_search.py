@@ -1,0 +1,218 @@
+"""Find the images under a path, and give each its marks."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from ctlung.batch.progress import counting
+from ctlung.errors import InputError
+from ctlung.io.atomic import is_result
+from ctlung.io.files import PathLike, existing, walk
+from ctlung.io.listing import Listing, ScanSource, survey
+from ctlung.io.loading import choose_series
+from ctlung.io.pictures import PICTURE_SUFFIXES
+from ctlung.io.volumes import volume_suffix
+from ctlung.workflows.regions import MarkedImage, Point, Problem
+from ctlung.workflows.regions_pairing import Names, is_named_as_mask, is_role_folder, stem
+
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+_MOST_CLASSES_OF_SCANS = 10
+_COORDINATES = ("x_mm", "y_mm", "z_mm")
+_POINT_ALIASES = {
+    **{name: (f"coord{name[0]}", f"center_{name}", f"centre_{name}", name[0]) for name in _COORDINATES},
+    "path": ("file", "filename", "scan", "image"),
+    "series_uid": ("SeriesInstanceUID", "series"),
+    "patient_id": ("patient", "subject", "subject_id", "case", "case_id"),
+    "region": ("name", "nodule", "nodule_id", "id"),
+    "label": ("class",),
+}
+
+
+def list_input(path: PathLike, series: str | None = None) -> Listing:
+    """What lies under a path, less the masks of earlier results. ``series`` keeps one scan."""
+    with counting("Files listed") as count:
+        listing = survey(path, count)
+    scans = [scan for scan in listing.scans if not is_result(scan.path)]
+    if series is not None and scans:
+        scans = [choose_series(scans, series, path)]
+    return Listing(listing.path, scans, listing.passed_over)
+
+
+def relative_path(file: Path, root: PathLike) -> str:
+    root = existing(root).absolute()
+    return file.relative_to(root if root.is_dir() else root.parent).as_posix()
+
+
+def find_regions(
+    path: PathLike,
+    *,
+    masks: PathLike | None = None,
+    points: PathLike | None = None,
+    annotations: PathLike | None = None,
+    series: str | None = None,
+) -> tuple[list[MarkedImage], list[Problem]]:
+    """The scans under ``path``, or if there are none its pictures, and the marks that belong to no image.
+
+    Without ``masks``, ``points`` or ``annotations``, a scan takes the masks or else the LIDC XML found under
+    ``path``. With ``points``, only scans that have one are returned.
+    """
+    if sum(marks is not None for marks in (masks, points, annotations)) > 1:
+        raise InputError("More than one of masks, points and annotations is given. Give one kind of marks.")
+    listing = list_input(path, series)
+    given = _mask_files(masks) if masks is not None else {}
+    taken = {file.resolve() for file in given.values()}
+    scans = [scan for scan in listing.scans if not taken or scan.path.resolve() not in taken]
+    loose = {Path(file.path): kind for file, kind in listing.passed_over.items() if not file.member}
+    if scans:
+        images = [MarkedImage(relative_path(scan.path, path), scan, _patient_of(scan)) for scan in scans]
+        beside = {
+            relative_path(f, path): f for f, kind in loose.items() if kind == "mask" and not is_result(f)
+        }
+    else:
+        pictures = {relative_path(f, path): f for f in loose if _is_picture(f) and f.resolve() not in taken}
+        beside = {name: file for name, file in pictures.items() if is_named_as_mask(name)}
+        if len(beside) == len(pictures):
+            beside = {}
+        images = [
+            MarkedImage(name, file, _lidc_id(name)) for name, file in pictures.items() if name not in beside
+        ]
+        if not images or points is not None or annotations is not None:
+            Listing(listing.path, [], listing.passed_over).require_scans()
+    _label_by_folder(images, are_scans=bool(scans))
+
+    if points is not None:
+        problems = _add_points(images, points)
+        return [image for image in images if image.points], problems
+    problems = _add_masks(images, given or beside) if annotations is None else []
+    if scans and masks is None:
+        _add_annotations(images, annotations or path)
+    if not scans and (given or beside):
+        problems += [
+            Problem(i.path, "", "No mask matches this picture. Name one like it.")
+            for i in images
+            if not i.masks
+        ]
+        images = [image for image in images if image.masks]
+    return images, [] if series is not None and masks is None else problems
+
+
+def _is_picture(file: Path) -> bool:
+    return file.suffix.lower() in PICTURE_SUFFIXES and not file.name.startswith(".")
+
+
+def _lidc_id(name: str) -> str:
+    found = re.search(r"LIDC-IDRI-\d{4}", name.upper())
+    return found[0] if found else ""
+
+
+def _patient_of(scan: ScanSource) -> str:
+    """A volume file's name may be a nodule's or a visit's, and to take it for a patient would leak."""
+    return scan.patient_id if scan.is_dicom else _lidc_id(scan.key)
+
+
+def _label_by_folder(images: list[MarkedImage], are_scans: bool) -> None:
+    classes = defaultdict(list)
+    for image in images:
+        parts = PurePosixPath(image.path).parts[:-1]
+        folders = [name for name in parts if name.lower() not in _SPLITS and not is_role_folder(name)]
+        classes[folders[0] if folders else ""].append(image)
+    if are_scans:
+        # Scans are more often filed by patient than by class.
+        cases = {image.patient_id or PurePosixPath(image.path).name for image in images}
+        if not 2 <= len(classes) <= min(len(cases) / 2, _MOST_CLASSES_OF_SCANS):
+            return
+    for label, members in classes.items():
+        for image in members:
+            image.label = label
+
+
+def _mask_files(path: PathLike) -> dict[str, Path]:
+    files = [Path(file.path) for file in walk(existing(path).absolute()) if not file.name.startswith(".")]
+    if existing(path).is_dir():
+        files = [f for f in files if volume_suffix(f) or _is_picture(f) or f.suffix.lower() == ".dcm"]
+    if not files:
+        raise InputError(f"{path}: holds no masks. Give NIfTI, NRRD, MetaImage, DICOM SEG or picture files.")
+    return {relative_path(file, path): file for file in files}
+
+
+def _add_masks(images: list[MarkedImage], masks: dict[str, Path]) -> list[Problem]:
+    names: Names[MarkedImage] = Names()
+    for image in images if masks else ():
+        names.add(image, image.path, image.patient_id, image.series_uid)
+    problems = []
+    for name, file in masks.items():
+        owners = names.of_mask(name) if len(images) > 1 else images
+        if len(owners) == 1:
+            owners[0].masks[name] = file
+        else:
+            problems.append(Problem(name, "", f"The mask {_mismatch(owners)}. Name it like its image."))
+    return problems
+
+
+def _mismatch(owners: list[MarkedImage]) -> str:
+    examples = " and ".join(owner.path for owner in owners[:2])
+    return f"matches {len(owners)} scans, such as {examples}" if owners else "matches no scan"
+
+
+def _add_annotations(images: list[MarkedImage], path: PathLike) -> None:
+    if unmarked := [image for image in images if image.series_uid and not image.masks]:
+        from ctlung.io.lidc import find_annotations
+
+        files = find_annotations(path)
+        for image in unmarked:
+            image.annotations = files.get(image.series_uid)
+
+
+def _add_points(images: list[MarkedImage], path: PathLike) -> list[Problem]:
+    from ctlung.io.tables import read_table
+
+    optional = [name for name in _POINT_ALIASES if name not in _COORDINATES]
+    table = read_table(path, _COORDINATES, optional, numbers=_COORDINATES, aliases=_POINT_ALIASES)
+    known = defaultdict(list)
+    for image in images:
+        for name in _names_of(image):
+            known[name].append(image)
+    problems = []
+    for line, row in zip(table.index, table.to_dict("records"), strict=True):
+        x, y, z = (row[name] for name in _COORDINATES)
+        names = {key: row[key] for key in ("path", "series_uid", "patient_id") if row.get(key)}
+        owners = _owners(names, known) if names else images
+        if x + y + z != x + y + z:
+            problems.append(Problem(Path(path).name, f"row {line}", "A coordinate is missing. Fill it in."))
+        elif len(owners) == 1:
+            owners[0].points.append(
+                Point(row.get("region") or f"row {line}", (x, y, z), row.get("label", ""))
+            )
+        else:
+            subject = ", ".join(names.values()) or "The row"
+            reason = f"{subject} {_mismatch(owners)}. Give the scan's path or series_uid."
+            problems.append(Problem(Path(path).name, f"row {line}", reason))
+    if not any(image.points for image in images):
+        detail = f"{problems[0].item}: {problems[0].reason}" if problems else "Add a row for each nodule."
+        raise InputError(f"{path}: none of its {len(table)} points can be placed. {detail}")
+    return problems
+
+
+def _spelled(name: str) -> str:
+    return stem(PurePosixPath(name.replace("\\", "/")).as_posix()).casefold()
+
+
+def _names_of(image: MarkedImage) -> Iterable[str]:
+    path = PurePosixPath(_spelled(image.path))
+    names = [str(path), *path.parts, *map(str, path.parents[:-1]), image.patient_id, image.series_uid]
+    return {_spelled(name) for name in names if name}
+
+
+def _owners(names: dict[str, str], known: dict[str, list[MarkedImage]]) -> list[MarkedImage]:
+    """The scans that a row's path, series UID or patient names, narrowed by each in turn."""
+    owners: list[MarkedImage] = []
+    for name in names.values():
+        matches = known.get(_spelled(name), [])
+        owners = [owner for owner in owners if owner in matches] or owners or matches
+    if "path" in names and _spelled(names["path"]) not in known:
+        return []
+    # The patient's other series must not stand in for the one that is named.
+    uid = names.get("series_uid", "")
+    is_uid = re.fullmatch(r"\d+(\.\d+){3,}", uid)
+    return [owner for owner in owners if not (is_uid and owner.series_uid) or owner.series_uid == uid]
