@@ -1,3 +1,4 @@
+from .dicom_seg import save_seg as save_seg
 from .dicom_writer import save_dicom as save_dicom
 from .lidc import AnnotatedNodule as AnnotatedNodule
 from .lidc import Annotations as Annotations

@@ -5,11 +5,11 @@ slice would take longer than reading the pixels.
 """
 
 import math
-import zlib
 from dataclasses import dataclass
 from io import BytesIO
 from typing import IO, Any, NamedTuple
 
+from isal import isal_zlib
 from pydicom import uid
 from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.dataelem import convert_raw_data_element
@@ -227,7 +227,7 @@ def _walk(data: bytes, values: _Values) -> tuple[int, int, int] | None:
 
 
 def inflate(data: bytes, most_bytes: int) -> bytes:
-    return zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, most_bytes)
+    return isal_zlib.decompressobj(-isal_zlib.MAX_WBITS).decompress(data, most_bytes)
 
 
 def _sop_class(values: _Values) -> str:

@@ -13,7 +13,7 @@ from pydicom.pixels import get_decoder
 from ctlung.errors import InputError
 from ctlung.io.dicom_header import Frame, Pixels, inflate
 from ctlung.io.files import File, Opener
-from ctlung.io.hounsfield import Rescale, rescale_into
+from ctlung.io.hounsfield import CLIPPED_NOTE, Rescale, rescale_into
 from ctlung.scan import AIR_HU
 from ctlung.threads import map_threads
 
@@ -113,7 +113,7 @@ def read_hu(frames: Sequence[Frame], rescales: Sequence[Rescale], volume: np.nda
             if padding is not None:
                 stored = np.where(padding, stored.min(), stored)
             if rescale_into(volume[k], stored, *rescales[k]):
-                notes.add("Values above 32767 were clipped.")
+                notes.add(CLIPPED_NOTE)
             if padding is not None:
                 volume[k][padding] = AIR_HU
                 notes.add(f"Padding brighter than air was set to {AIR_HU} HU.")

@@ -9,8 +9,8 @@ import numpy as np
 from ctlung.errors import InputError
 from ctlung.io.dicom_header import Frame
 from ctlung.io.dicom_pixels import read_hu
-from ctlung.io.geometry import Grid, empty_volume
-from ctlung.io.hounsfield import Rescale, build_scan, checked_rescale
+from ctlung.io.geometry import Grid, as_stored
+from ctlung.io.hounsfield import Rescale, build_scan, combined, rescale_note
 from ctlung.io.limits import check_volume_size
 from ctlung.io.spacing import Spacing, even_spacing, usual_step
 from ctlung.scan import Planes, Scan
@@ -133,15 +133,12 @@ class Stack:
 
     def load(self, patient_id: str, series_uid: str, rescale: Rescale | None, bridge_gaps: bool) -> Scan:
         self.check(bridge_gaps)
-        notes = self.repairs()
-        slope, intercept = checked_rescale(rescale)
-        if rescale:
-            notes += (f"The values were mapped to HU as {slope:g} * value + {intercept:g}.",)
-        own = [frame.rescale or (1.0, 0.0) for frame in self.frames]
-        rescales = [(slope * gain, slope * shift + intercept) for gain, shift in own]
+        rescales = [combined(frame.rescale or (1.0, 0.0), rescale) for frame in self.frames]
+        notes = self.repairs() + rescale_note(rescale)
         whole = all(gain.is_integer() and shift.is_integer() for gain, shift in rescales)
         stored = Grid((len(self.frames), *self.planes.shape), self.grid.origin, self.grid.steps)
-        values = empty_volume(stored, np.int16 if whole else np.float32)
+        # Filled through a view, so that a flipped series needs no second copy.
+        values = as_stored(np.empty(stored.upright().shape, np.int16 if whole else np.float32), stored)
         notes += read_hu(self.frames, rescales, values)
         return build_scan(
             values,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctlung.io.limits import check_volume_size
-from ctlung.scan import Planes, Scan
+from ctlung.scan import Planes, Scan, describe_grid
 from ctlung.threads import map_threads
 
 # Grids that stay within this share of a voxel of each other differ only by rounding.
@@ -75,16 +75,20 @@ class Grid:
         counts = np.ceil(np.ptp(corners, axis=0)[::-1] / grid.spacing - 0.01).astype(int) + 1
         return Grid(tuple(counts.tolist()), corners.min(axis=0), steps)
 
+    def __str__(self) -> str:
+        first, directions = self.origin.round(2).tolist(), (self.steps / self.spacing[:, None]).round(3) + 0.0
+        return f"{describe_grid(self.shape, self.spacing)}, from {first} along {directions.tolist()}"
+
     def matches(self, other: "Grid") -> bool:
         return self.shape == other.shape and bool(
             (np.abs(self.corners() - other.corners())[:, ::-1] <= ROUNDING * other.spacing).all()
         )
 
 
-def empty_volume(grid: Grid, dtype: type) -> np.ndarray:
-    """An array for ``grid``, laid out in memory so that `to_axial` need not copy it."""
+def as_stored(values: np.ndarray, grid: Grid) -> np.ndarray:
+    """A view, indexed like ``grid``, of an array on ``grid.upright()``."""
     order, flips = grid.axes()
-    return np.flip(np.empty([grid.shape[axis] for axis in order], dtype), flips).transpose(np.argsort(order))
+    return np.flip(values, flips).transpose(np.argsort(order))
 
 
 def to_axial(values: np.ndarray, grid: Grid, outside: float, name: object) -> np.ndarray:

@@ -8,15 +8,23 @@ from ctlung.io.spacing import Spacing
 from ctlung.scan import AIR_HU, Planes, Scan, why_not_hu
 
 Rescale = tuple[float, float]
+CLIPPED_NOTE = "Values above 32767 were clipped."
 _INT16 = np.iinfo(np.int16)
 
 
-def checked_rescale(rescale: Rescale | None) -> Rescale:
-    if rescale is None:
-        return 1.0, 0.0
-    if np.shape(rescale) != (2,) or not np.isfinite(rescale).all() or rescale[0] == 0:
-        raise InputError(f"rescale must be (slope, intercept) with a slope other than 0, not {rescale}.")
-    return float(rescale[0]), float(rescale[1])
+def combined(own: Rescale, stated: Rescale | None) -> Rescale:
+    """A file's own (slope, intercept), followed by the one that the user stated."""
+    if stated is None:
+        return own
+    if np.shape(stated) != (2,) or not np.isfinite(stated).all() or stated[0] == 0:
+        raise InputError(f"rescale must be (slope, intercept) with a slope other than 0, not {stated}.")
+    return float(stated[0] * own[0]), float(stated[0] * own[1] + stated[1])
+
+
+def rescale_note(stated: Rescale | None) -> tuple[str, ...]:
+    return (
+        () if stated is None else (f"The values were mapped to HU as {stated[0]:g} * value {stated[1]:+g}.",)
+    )
 
 
 def rescale_into(target: np.ndarray, stored: np.ndarray, slope: float, intercept: float) -> bool:

@@ -8,9 +8,10 @@ import numpy as np
 
 from ctlung.errors import InputError
 from ctlung.io.files import File, Opener, PathLike, existing, walk
+from ctlung.io.geometry import Grid
 from ctlung.io.lidc_xml import RATINGS, Finding, Outline, Reads, enclosed, index_series, read_xml
 from ctlung.io.limits import MOST_OUTLINED_VOXELS
-from ctlung.io.placing import PlaneSpace, source_space
+from ctlung.io.placing import PlaneSpace, space_of
 from ctlung.scan import Box, Scan, Triple
 
 
@@ -159,7 +160,7 @@ def load_annotations(scan: Scan, path: PathLike | File | None = None) -> Annotat
 
 
 def place_reads(reads: Reads, scan: Scan, name: object) -> Annotations:
-    space = source_space(scan)
+    space = space_of(scan.source or Grid.of(scan).planes(), scan)
     readings, notes = [], []
     points: dict[str, list[Mark]] = {"small": [], "non-nodule": []}
     room = MOST_OUTLINED_VOXELS

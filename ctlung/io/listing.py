@@ -9,21 +9,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from ctlung.errors import InputError
 from ctlung.io.dicom_header import Header, is_dicom, read_header
 from ctlung.io.dicom_series import Series, sort_series
 from ctlung.io.dicom_stack import Stack
 from ctlung.io.files import READ_ERRORS, File, Opener, PathLike, existing, walk
 from ctlung.io.hounsfield import Rescale
-from ctlung.io.volumes import (
-    data_files,
-    grid_of,
-    identify,
-    load_volume,
-    open_volume,
-    volume_suffix,
-    voxels_of,
-)
+from ctlung.io.volumes import data_files, identify, load_volume, read_grid, read_volume, volume_suffix
 from ctlung.scan import Scan, describe_grid
 
 _FIRST_BYTES = 8192
@@ -95,6 +89,29 @@ class Listing:
     path: Path
     scans: list[ScanSource]
     passed_over: dict[File, str]
+
+    def describe(self, all_files: bool = False) -> str:
+        """The text of ``ctlung info``."""
+        lines = []
+        for scan in self.scans:
+            fields = {
+                "patient": scan.patient_id,
+                "series": " ".join(filter(None, (scan.series_number, scan.description))),
+                "grid": scan.grid,
+                "path": f"{scan.path} ({len(scan.files)} files)" if len(scan.files) > 1 else str(scan.path),
+                "UNUSABLE": scan.problem,
+            }
+            rows = [*fields.items(), *(("note", note) for note in scan.notes)]
+            lines += [scan.key, *(f"  {title:9}{text}" for title, text in rows if text), ""]
+        unusable = sum(bool(scan.problem) for scan in self.scans)
+        lines.append(f"{len(self.scans) - unusable} usable CT scan(s), {unusable} unusable.")
+        if self.passed_over:
+            lines.append(f"Passed over {len(self.passed_over)} file(s):")
+        for kind, count in Counter(self.passed_over.values()).most_common():
+            lines.append(f"  {count} x {kind}")
+            lines += [f"    {file}" for file, its in self.passed_over.items() if all_files and its == kind]
+        # Names and tags may hold control characters, or bytes that are not text.
+        return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
 
     def require_scans(self) -> list[ScanSource]:
         if self.scans:
@@ -205,7 +222,7 @@ def _volume_sources(
         file, grid, problem, is_mask = parts[0], "", "", False
         key = _key(file, root)
         try:
-            grid, is_mask = _inspect_volume(file, key) if has_dicom or len(volumes) > 1 else ("", False)
+            grid, is_mask = _inspect_volume(file, key, alone=not has_dicom and len(volumes) == 1)
         except InputError as error:
             problem = str(error)
         source = ScanSource(key, Path(file.path), *identify(file), grid=grid, problem=problem, _volume=parts)
@@ -218,17 +235,12 @@ def _volume_sources(
     return scans
 
 
-def _inspect_volume(file: File, key: str) -> tuple[str, bool]:
+def _inspect_volume(file: File, key: str, alone: bool) -> tuple[str, bool]:
     """A volume's grid in words, and whether it is a mask. Voxels are read only if the name or type hints so."""
-    import SimpleITK
-
-    with open_volume(file) as reader:
-        grid = grid_of(reader, file)
-        axial = grid.axial()
-        is_mask = False
-        if reader.GetPixelID() in (SimpleITK.sitkUInt8, SimpleITK.sitkInt8) or _MASK_WORDS.search(key):
-            image = reader.Execute()
-            values = voxels_of(image, grid)
-            sample = values.ravel()[:: values.size // 100_000 + 1]
-            is_mask = sample.min() >= 0 and len(set(sample.tolist())) <= 128
-        return describe_grid(axial.shape, axial.spacing), is_mask
+    grid, has_8_bits = read_grid(file)
+    axial, is_mask = grid.axial(), False
+    if not alone and (has_8_bits or _MASK_WORDS.search(key)):
+        stored = read_volume(file).stored
+        sample = stored.ravel()[:: stored.size // 100_000 + 1]
+        is_mask = bool(sample.min() >= 0) and len(np.unique(sample)) <= 128
+    return describe_grid(axial.shape, axial.spacing), is_mask

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from ctlung.errors import InputError
 from ctlung.io.files import File, PathLike, existing
 from ctlung.io.hounsfield import Rescale
-from ctlung.io.volumes import load_volume, scan_from_image, volume_suffix
+from ctlung.io.volumes import load_volume, scan_from_volume, volume_of, volume_suffix
 from ctlung.scan import Scan
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def load_scan(
         For whatever cannot be repaired. What was repaired is in ``scan.notes``.
     """
     if hasattr(path, "GetPixelID"):
-        return scan_from_image(path, rescale, "The image")
+        return scan_from_volume(volume_of(path, "The image"), rescale, "The image")
     if series is None and volume_suffix(path) and existing(path).is_file():
         return load_volume(File(str(existing(path))), rescale)
     # Imported here because pydicom is slow to import, and volume files do not need it.

@@ -1,11 +1,12 @@
 """Put what was drawn on a scan's source images onto the scan's grid."""
 
 import itertools
+from collections.abc import Iterable
 
 import numpy as np
 
-from ctlung.io.geometry import Grid
-from ctlung.scan import Box, Planes, Scan
+from ctlung.io.geometry import ROUNDING, Grid
+from ctlung.scan import Box, Planes, Scan, bounding_box
 
 
 class PlaneSpace:
@@ -13,7 +14,7 @@ class PlaneSpace:
 
     def __init__(self, planes: Planes, thickness_mm: float) -> None:
         origins = planes.origins_mm
-        self.planes = planes
+        self.planes, self.thickness_mm = planes, thickness_mm
         normal = np.cross(planes.row_step_mm, planes.column_step_mm)
         span = origins[-1] - origins[0] if len(origins) > 1 else normal
         steps = np.array([span / np.linalg.norm(span), planes.row_step_mm, planes.column_step_mm])
@@ -75,8 +76,41 @@ class PlaneSpace:
         return tuple(map(slice, start.tolist(), stop.tolist())), result
 
 
-def source_space(scan: Scan) -> PlaneSpace:
-    """The space of the images a scan was loaded from, or else of its own slices."""
-    planes = scan.source or Grid.of(scan).planes()
+def space_of(planes: Planes, scan: Scan) -> PlaneSpace:
+    """The space of the images a scan was loaded from, or of its own slices."""
     normal = np.cross(planes.row_step_mm, planes.column_step_mm)
     return PlaneSpace(planes, scan.spacing_mm[::-1][np.abs(normal).argmax()])
+
+
+def paste(images: Iterable[np.ndarray], drawn: Planes, onto: Planes, scan: Scan) -> np.ndarray | None:
+    """Label images, lying at ``drawn``, as a volume on the scan's grid. Higher labels cover lower ones.
+
+    Returns None unless their pixels are pixels of ``onto``, up to flips, a transposition and rounding.
+    """
+    space = space_of(onto, scan)
+    last = np.subtract(drawn.shape, 1)
+    sides = np.array([[0, 0, 0], last[0] * drawn.row_step_mm, last[1] * drawn.column_step_mm])
+    pixels, miss = space.nearest_pixels((drawn.origins_mm[:, None] + sides).reshape(-1, 3))
+    pixels = pixels.reshape(-1, 3, 3)
+    moves = pixels[:, 1:] - pixels[:, :1]
+    straight = np.array([[0, last[0], 0], [0, 0, last[1]]])
+    transposed = not np.array_equal(np.abs(moves[0]), straight)
+    if miss > ROUNDING or (np.abs(moves) != (straight[:, [0, 2, 1]] if transposed else straight)).any():
+        return None
+    flips = tuple(np.flatnonzero(moves[0].sum(axis=1) < 0).tolist())
+    starts = pixels.min(axis=1)
+    corner = starts.min(axis=0)
+    block = None
+    for image, (k, row, column) in zip(images, starts - corner, strict=True):
+        if block is None:
+            block = np.zeros(pixels.max(axis=(0, 1)) - corner + 1, image.dtype)
+        image = np.flip(image, flips).T if transposed else np.flip(image, flips)
+        target = block[k, row : row + image.shape[0], column : column + image.shape[1]]
+        np.maximum(target, image, out=target)
+    assert block is not None
+    labels = np.zeros(scan.hu.shape, block.dtype)
+    if block.any():
+        filled = bounding_box(block)
+        box, values = space.place(block[filled], corner + [part.start for part in filled], scan)
+        labels[box] = values
+    return labels
