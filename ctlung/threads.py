@@ -26,3 +26,8 @@ def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> li
         return [function(item) for item in items]
     with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(function, items))
+
+
+def parts_of(count: int, size: int) -> list[slice]:
+    """``range(count)`` cut into slices of at most ``size``."""
+    return [slice(first, min(first + size, count)) for first in range(0, count, size)]
