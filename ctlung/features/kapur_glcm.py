@@ -16,7 +16,7 @@ _SHAPE = (250, 250)
 _FILTER_PIXELS = 3
 _DISC_RADIUS_PIXELS = 2
 # A chest fills about 350 mm.
-_SLICE_PIXEL_MM = 1.4
+SLICE_PIXEL_MM = 1.4
 # Less spread than this is rounding in a flat area.
 _FLAT = 1e-3
 
@@ -41,7 +41,7 @@ def kapur_steps(image: np.ndarray, whole_slice: bool = False) -> KapurSteps:
     smooth = mean_filter(normalize_min_max(small) if np.ptp(small) > _FLAT else 0 * small, _FILTER_PIXELS)
     region = np.ones(_SHAPE, bool)
     if whole_slice:
-        region = segment_body(np.interp(small, (0, 1), WINDOW_HU), _SLICE_PIXEL_MM)
+        region = segment_body(np.interp(small, (0, 1), WINDOW_HU), SLICE_PIXEL_MM)
     if not region.any() or np.ptp(smooth[region]) < _FLAT:
         return KapurSteps(smooth, math.nan, region, region, region)
     threshold = threshold_kapur(smooth, region)

@@ -39,6 +39,9 @@ class Examples:
         """One output for each class: 0.9 for the row's own, and -0.9 for the others."""
         return np.where(self.labels[:, None] == np.arange(self.classes), _TARGET, -_TARGET)
 
+    def error_of(self, outputs: np.ndarray) -> float:
+        return float(np.average(np.square(outputs - self.targets).mean(axis=1), weights=self.weights))
+
     def take(self, indices: np.ndarray) -> "Examples":
         return Examples(self.rows[indices], self.labels[indices], self.weights[indices], self.classes)
 

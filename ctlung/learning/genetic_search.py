@@ -1,7 +1,7 @@
 """Agrawal et al.'s genetic search for a classifier's settings. Fitness is the lowest validation error."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,10 +9,10 @@ from sklearn.svm import SVC
 
 from ctlung.learning.base import ChainClassifier, ClassWeight, Examples, RandomState, seed_of
 from ctlung.learning.network import Activation, Wiring
-from ctlung.learning.network_classifier import NetworkClassifier
+from ctlung.learning.network_classifier import TrainedByRule
 from ctlung.learning.rules import RULES, RuleName
 from ctlung.learning.steps import Kernel, Shares, Tanh, squared_distances
-from ctlung.learning.training import Candidate, Trainer
+from ctlung.learning.training import Candidate, Trained
 from ctlung.optimize.breeding import Breeding
 from ctlung.optimize.genetic import genetic_algorithm
 from ctlung.optimize.search import remembering, require_range
@@ -47,7 +47,7 @@ class _GeneticSearch(ChainClassifier):
         return found.x
 
 
-class GeneticNetworkClassifier(_GeneticSearch):
+class GeneticNetworkClassifier(_GeneticSearch, TrainedByRule):
     """A `NetworkClassifier` whose units, step size and momentum a genetic algorithm chose.
 
     The defaults are the settings of Agrawal et al. A generation's networks train together.
@@ -64,12 +64,12 @@ class GeneticNetworkClassifier(_GeneticSearch):
     Attributes
     ----------
     best_params_ : dict
-    best_estimator_ : NetworkClassifier
-        With the paper's other figures: ``n_weights_``, ``validation_mse_`` and ``epoch_ms_per_row_``.
     fitness_ : float
         The winner's validation error. It chose the winner, so it is no estimate of the test error.
     history_ : ndarray
         The best fitness after each generation.
+    n_weights_, training_mse_, validation_mse_, validation_curve_, n_epochs_, epoch_ms_per_row_
+        The winner's, as for `NetworkClassifier`. The time is its share of its batch's.
     """
 
     def __init__(
@@ -111,33 +111,23 @@ class GeneticNetworkClassifier(_GeneticSearch):
         """``groups`` keeps each patient on one side of the validation split."""
         require_range("layers", self.layers, 1)
         require_range("max_units", self.max_units, 1)
-        _, examples = self._examples(X, y)
-        # The winner is fitted again from this state, and so gets the same split and first weights.
-        random_state = seed_of(self.random_state)
-        seed = seed_of(random_state)
-        parts = examples.split(self.validation_share, groups, seed)
-        trainer = Trainer(
-            self.wiring, self.activation, self.rule, self.max_epochs, self.patience, self.tol, *parts, seed
-        )
+        scaling, trainer = self._trainer(X, y, groups)
         settings = RULES[self.rule].settings
+        leader: list[Trained] = []
 
-        def decode(genes: np.ndarray) -> dict[str, Any]:
+        def decode(genes: np.ndarray) -> Candidate:
             hidden = tuple(genes[: self.layers].astype(int).tolist())
-            return {"hidden": hidden, **dict(zip(settings, genes[self.layers :].tolist(), strict=True))}
+            return Candidate(hidden, *genes[self.layers :].tolist())
 
         def errors(members: np.ndarray) -> list[float]:
-            return [
-                trained.curve.min()
-                for trained in trainer.train([Candidate(**decode(genes)) for genes in members])
-            ]
+            generation = trainer.train(list(map(decode, members)))
+            leader[:] = [min([*leader, *generation], key=lambda trained: trained.error)]
+            return [trained.error for trained in generation]
 
         bounds = [(1.0, self.max_units)] * self.layers + [_SETTING_BOUNDS[name] for name in settings]
-        self.best_params_ = decode(self._evolve(errors, bounds, np.arange(len(bounds)) < self.layers, seed))
-        winner = NetworkClassifier(**self.best_params_)
-        shared = {name: value for name, value in self.get_params().items() if name in winner.get_params()}
-        self.best_estimator_ = winner.set_params(**shared | {"random_state": random_state}).fit(X, y, groups)
-        self.steps_ = self.best_estimator_.steps_
-        return self
+        self._evolve(errors, bounds, np.arange(len(bounds)) < self.layers, trainer.seed)
+        self.best_params_ = {name: getattr(leader[0].candidate, name) for name in ("hidden", *settings)}
+        return self._keep(scaling, trainer, leader[0])
 
 
 class GeneticSVMClassifier(_GeneticSearch):
@@ -159,7 +149,7 @@ class GeneticSVMClassifier(_GeneticSearch):
         ``C`` and ``gamma``, for standardised features.
     n_weights_ : int
         The coefficients of the support vectors, and the biases.
-    fitness_, history_
+    training_mse_, fitness_, history_
         As for `GeneticNetworkClassifier`.
     """
 
@@ -189,22 +179,20 @@ class GeneticSVMClassifier(_GeneticSearch):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """``groups`` keeps each patient on one side of the validation split."""
         scaling, examples = self._examples(X, y)
-        seed = seed_of(seed_of(self.random_state))
+        seed = seed_of(self.random_state)
         training, validation = examples.split(self.validation_share, groups, seed)
         distances = squared_distances(training.rows, training.rows).astype(np.float32)
 
         def error(genes: np.ndarray) -> float:
-            outputs = np.tanh(_machine(training, distances, *10**genes)(validation.rows))
-            return np.average(
-                np.square(outputs - validation.targets).mean(axis=1), weights=validation.weights
-            )
+            return validation.error_of(np.tanh(_machine(training, distances, *10**genes)(validation.rows)))
 
         best = self._evolve(
             lambda members: list(map(error, members)), [self.log_c, self.log_gamma], False, seed
         )
         self.best_params_ = dict(zip(["C", "gamma"], (10**best).tolist(), strict=True))
         machine = _machine(training, distances, *10**best)
-        self.n_weights_ = machine.weights.size + machine.bias.size
+        self.n_weights_ = (len(machine.points) + 1) * (1 if training.classes == 2 else training.classes)
+        self.training_mse_ = training.error_of(np.tanh(machine(training.rows)))
         self.steps_ = *scaling, machine, Tanh(), Shares()
         return self
 

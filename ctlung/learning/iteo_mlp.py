@@ -13,7 +13,7 @@ from ctlung.optimize.search import require_range
 from ctlung.optimize.thermal import Form, iteo
 
 # The hidden values of this many networks and rows stay in the processor's cache.
-_CELLS_AT_ONCE = 2**17
+_CELLS_AT_ONCE = 2**18
 
 
 class ITEOMLPClassifier(ChainClassifier):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -107,14 +108,19 @@ def unnamed_columns(count: int) -> tuple[str, ...]:
     return tuple(f"x{index}" for index in range(count))
 
 
+def column_key(name: object) -> str:
+    """A name as spreadsheets are read: in lower case, with underscores between its words."""
+    return re.sub(r"\W+", "_", str(name).casefold()).strip("_")
+
+
 def find_columns(wanted: tuple[str, ...], present: list[Any]) -> list[Any]:
     """The name under which each wanted column is present."""
     spellings: dict[str, list[Any]] = {}
     for name in present:
-        spellings.setdefault(str(name).strip().casefold(), []).append(name)
+        spellings.setdefault(column_key(name), []).append(name)
     found, missing = [], []
     for name in wanted:
-        alike = spellings.get(name.strip().casefold(), [])
+        alike = spellings.get(column_key(name), [])
         matches = [other for other in alike if other == name] or alike
         if len(matches) > 1:
             raise InputError(f"The table has {len(matches)} columns named {name}. Keep one.")

@@ -60,6 +60,12 @@ class Layout:
                 start = links[-1].span.stop
         return tuple(links)
 
+    @cached_property
+    def links_into(self) -> tuple[list[Link], ...]:
+        return tuple(
+            [link for link in self.links if link.target == block] for block in range(len(self.units))
+        )
+
     def _sources(self, target: int) -> list[tuple[int, bool]]:
         if self.wiring == "generalized":
             return [(source, source == 0) for source in range(target)]
@@ -92,9 +98,7 @@ class Layout:
         """Uniform within 1 / sqrt(the number of weights into a unit)."""
         weights = rng.uniform(-1, 1, self.size)
         for link in self.links:
-            weights[link.span] /= np.sqrt(
-                sum(other.width for other in self.links if other.target == link.target)
-            )
+            weights[link.span] /= np.sqrt(sum(other.width for other in self.links_into[link.target]))
         return weights
 
 
@@ -111,11 +115,17 @@ def forward(
     """The values of every block, given the `input_block`. The outputs are ``blocks[-1][:, :-1]``."""
     blocks = [inputs]
     for target, units in enumerate(layout.units[1:], 1):
-        block = np.empty((len(weights), units + 1, inputs.shape[2]), weights.dtype)
-        block[:, -1] = 1
+        # Stored unit by unit, so that one product takes the input to that unit of every network.
+        stored = np.empty((units + 1, len(weights), inputs.shape[2]), weights.dtype)
+        stored[-1] = 1
+        block = stored.swapaxes(0, 1)
         values = block[:, :-1]
-        first, *others = (link for link in layout.links if link.target == target)
-        np.matmul(layout.matrix(weights, first), blocks[first.source][:, : first.width], out=values)
+        first, *others = layout.links_into[target]
+        if first.source:
+            np.matmul(layout.matrix(weights, first), blocks[first.source], out=values)
+        else:
+            stacked = layout.matrix(weights, first).swapaxes(0, 1).reshape(-1, first.width)
+            np.matmul(stacked, inputs[0], out=stored[:-1].reshape(-1, inputs.shape[2]))
         for link in others:
             values += layout.matrix(weights, link) @ blocks[link.source][:, : link.width]
         if activation == "tanh":
@@ -139,7 +149,7 @@ def backward(
         at_sums = by_block.pop(target)
         gain = np.square(blocks[target][:, :-1])
         at_sums *= np.subtract(1, gain, out=gain) if activation == "tanh" else gain < 1
-        for link in (link for link in layout.links if link.target == target):
+        for link in layout.links_into[target]:
             yield link, at_sums, blocks[link.source][:, : link.width]
             if link.source:
                 passed = layout.matrix(weights, link)[:, :, : layout.units[link.source]].mT @ at_sums

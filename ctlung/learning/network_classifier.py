@@ -1,6 +1,5 @@
 """MLP, generalised feed-forward and modular networks, trained by a learning rule."""
 
-import time
 from typing import Self
 
 import numpy as np
@@ -9,12 +8,42 @@ from numpy.typing import ArrayLike
 from ctlung.learning.base import ChainClassifier, ClassWeight, RandomState, seed_of
 from ctlung.learning.network import Activation, Wiring
 from ctlung.learning.rules import RuleName
-from ctlung.learning.steps import Shares
-from ctlung.learning.training import Candidate, Trainer
+from ctlung.learning.steps import Shares, Step
+from ctlung.learning.training import Candidate, Trained, Trainer
 from ctlung.optimize.search import require_range
 
 
-class NetworkClassifier(ChainClassifier):
+class TrainedByRule(ChainClassifier):
+    """What a plain and a genetically tuned network share."""
+
+    wiring: Wiring
+    activation: Activation
+    rule: RuleName
+    max_epochs: int
+    patience: int
+    tol: float
+    validation_share: float
+    random_state: RandomState
+
+    def _trainer(
+        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None
+    ) -> tuple[tuple[Step, ...], Trainer]:
+        scaling, examples = self._examples(X, y)
+        seed = seed_of(self.random_state)
+        parts = examples.split(self.validation_share, groups, seed)
+        stopping = self.max_epochs, self.patience, self.tol
+        return scaling, Trainer(self.wiring, self.activation, self.rule, *stopping, *parts, seed)
+
+    def _keep(self, scaling: tuple[Step, ...], trainer: Trainer, trained: Trained) -> Self:
+        self.n_weights_, self.n_epochs_ = len(trained.network.weights), len(trained.curve) - 1
+        self.validation_curve_, self.validation_mse_ = trained.curve, trained.error
+        self.training_mse_ = trainer.training.error_of(trained.network(trainer.training.rows))
+        self.epoch_ms_per_row_ = trained.epoch_ms_per_row
+        self.steps_ = *scaling, trained.network, Shares()
+        return self
+
+
+class NetworkClassifier(TrainedByRule):
     """A network with one output for each class, fitted to targets of ±0.9 by mean squared error.
 
     It standardises its input, and keeps the weights of the epoch with the lowest validation error.
@@ -42,7 +71,7 @@ class NetworkClassifier(ChainClassifier):
     ----------
     n_weights_ : int
         Weights and biases.
-    validation_mse_ : float
+    training_mse_, validation_mse_ : float
     validation_curve_ : ndarray
         The validation error at the start and after each epoch.
     n_epochs_ : int
@@ -92,17 +121,7 @@ class NetworkClassifier(ChainClassifier):
         require_range("hidden", min(hidden, default=0), 1)
         require_range("step_size", self.step_size, 0)
         require_range("momentum", self.momentum, 0, 1)
-        scaling, examples = self._examples(X, y)
-        seed = seed_of(self.random_state)
-        parts = examples.split(self.validation_share, groups, seed)
-        trainer = Trainer(
-            self.wiring, self.activation, self.rule, self.max_epochs, self.patience, self.tol, *parts, seed
+        scaling, trainer = self._trainer(X, y, groups)
+        return self._keep(
+            scaling, trainer, *trainer.train([Candidate(hidden, self.step_size, self.momentum)])
         )
-        start = time.perf_counter()
-        ((network, curve),) = trainer.train([Candidate(hidden, self.step_size, self.momentum)])
-        self.n_epochs_ = len(curve) - 1
-        self.epoch_ms_per_row_ = 1000 * (time.perf_counter() - start) / self.n_epochs_ / len(parts[0].rows)
-        self.n_weights_ = len(network.weights)
-        self.validation_curve_, self.validation_mse_ = curve, float(curve.min())
-        self.steps_ = *scaling, network, Shares()
-        return self

@@ -1,5 +1,6 @@
 """Train many networks together, each with its own size and settings, and stop each early."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, get_args
@@ -25,8 +26,14 @@ class Candidate(NamedTuple):
 class Trained(NamedTuple):
     """The network at its best epoch, and the validation error at the start and after each epoch."""
 
+    candidate: Candidate
     network: Network
     curve: np.ndarray
+    epoch_ms_per_row: float
+
+    @property
+    def error(self) -> float:
+        return float(self.curve.min())
 
 
 @dataclass(frozen=True)
@@ -80,16 +87,15 @@ class Trainer:
             "step_size": np.array([[candidate.step_size] for candidate in candidates], np.float32),
             "momentum": np.array([[candidate.momentum] for candidate in candidates], np.float32),
         }
+        start = time.perf_counter()
         best, curves = self._run(widest, weights, state)
-        return [
-            Trained(
-                Network(
-                    self.wiring, self.activation, layout.hidden, layout.outputs, row[place].astype(float)
-                ),
-                curve,
-            )
-            for layout, row, place, curve in zip(layouts, best, places, curves, strict=True)
+        exemplars = sum(len(curve) - 1 for curve in curves) * len(self.training.rows)
+        ms_each = 1000 * (time.perf_counter() - start) / exemplars
+        networks = [
+            Network(self.wiring, self.activation, layout.hidden, layout.outputs, row[place].astype(float))
+            for layout, row, place in zip(layouts, best, places, strict=True)
         ]
+        return [Trained(*parts, ms_each) for parts in zip(candidates, networks, curves, strict=True)]
 
     def _run(
         self, layout: Layout, weights: np.ndarray, state: dict[str, np.ndarray]

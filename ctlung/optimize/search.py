@@ -1,16 +1,18 @@
 """What every minimiser here shares: the box, the calls of the objective, the history and the result."""
 
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import Bounds, OptimizeResult
 
 from ctlung.errors import InputError
 
+if TYPE_CHECKING:
+    from scipy.optimize import Bounds, OptimizeResult
+
 Objective = Callable[..., Any]
-Callback = Callable[[OptimizeResult], bool | None]
+Callback = Callable[["OptimizeResult"], bool | None]
 Seed = int | np.random.Generator | None
 
 
@@ -25,9 +27,11 @@ def require_range(name: str, value: float, least: float, most: float = np.inf) -
         raise InputError(f"{name} is {value}. It must be {wanted}.")
 
 
-def box_of(bounds: Bounds | ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+def box_of(bounds: "Bounds | ArrayLike") -> tuple[np.ndarray, np.ndarray]:
     """The lower and the upper corner."""
-    pairs = np.column_stack([bounds.lb, bounds.ub]) if isinstance(bounds, Bounds) else bounds
+    pairs = (
+        np.column_stack([bounds.lb, bounds.ub]) if hasattr(bounds, "lb") and hasattr(bounds, "ub") else bounds
+    )
     box = np.asarray(pairs, float)
     if box.ndim != 2 or box.shape[1] != 2 or not len(box):
         raise InputError(f"bounds has shape {box.shape}. Give one (low, high) pair for each variable.")
@@ -96,7 +100,9 @@ class Search:
         except StopIteration:
             return True
 
-    def result(self, points: np.ndarray, costs: np.ndarray, message: str) -> OptimizeResult:
+    def result(self, points: np.ndarray, costs: np.ndarray, message: str) -> "OptimizeResult":
+        from scipy.optimize import OptimizeResult
+
         found = self.best_cost < np.inf
         return OptimizeResult(
             x=self.best.copy(),

@@ -1,9 +1,7 @@
 """Thermal exchange optimisation (Kaveh and Dadras), and Shan and Rezaei's improvement of it."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import repeat
 from typing import Literal, get_args
 
 import numpy as np
@@ -11,12 +9,10 @@ from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
 from ctlung.optimize.search import Callback, Objective, Search, Seed, box_of, require_choice, require_range
+from ctlung.optimize.thermal_moves import cool, flights
 
 Form = Literal["centered", "published"]
 
-_LEVY_INDEX = 1.5
-_LEVY_SCALE = 0.01
-_LEVY_POOL = 2**16
 # The memory as a share of the population, c1, and the probability of a redraw.
 _DEFAULTS = {"centered": (0.5, 2.0, 0.6), "published": (0.56, 0.0, 0.3)}
 
@@ -104,35 +100,6 @@ def teo(
     )
 
 
-def singer_stream(start: np.ndarray) -> Iterator[np.ndarray]:
-    """The iterates of the Singer map, with mu = 1.07."""
-    values = start
-    while True:
-        following = values * (1.07 * -13.302875)
-        for coefficient in (28.75, -23.31, 7.86):
-            following += 1.07 * coefficient
-            following *= values
-        values = following
-        yield values
-
-
-def levy_steps(count: int, rng: np.random.Generator) -> np.ndarray:
-    """Heavy-tailed steps, by Mantegna's method."""
-    tau = _LEVY_INDEX
-    top = math.gamma(1 + tau) * math.sin(math.pi * tau / 2)
-    bottom = math.gamma((1 + tau) / 2) * tau * 2 ** ((tau - 1) / 2)
-    return rng.normal(0, (top / bottom) ** (1 / tau), count) / np.abs(rng.normal(size=count)) ** (1 / tau)
-
-
-def _flights(shape: tuple[int, ...], rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Random stretches of one pool, since new steps would cost as much as a cheap objective."""
-    size = math.prod(shape)
-    pool = _LEVY_SCALE * levy_steps(size + min(_LEVY_POOL, 100 * size), rng)
-    while True:
-        start = rng.integers(len(pool) - size)
-        yield pool[start : start + size].reshape(shape)
-
-
 @dataclass(frozen=True)
 class _Exchange:
     population: int
@@ -161,42 +128,38 @@ class _Exchange:
         c1 = c1 if self.c1 is None else self.c1
         redraw = redraw if self.redraw_probability is None else self.redraw_probability
         beta_by_rank = np.linspace(0.5, 1, size)
-        points = rng.uniform(low, high, shape)
-        costs = search.evaluate(points)
-        noise = (
-            singer_stream(rng.uniform(0.1, 0.9, shape))
-            if self.improved
-            else (rng.random(shape) for _ in count())
-        )
-        flights = _flights(shape, rng) if self.improved else None
-        partners = np.roll(np.arange(size), size // 2)
-        memory, memory_costs = points[:0], costs[:0]
+        pool = points = rng.uniform(low, high, shape)
+        pool_costs = costs = search.evaluate(points)
+        noise = rng.uniform(0.1, 0.9, shape)
+        flight = flights(shape, rng) if self.improved else repeat(np.zeros(shape))
         for round_ in range(1, self.rounds + 1):
-            pool, pool_costs = np.concatenate([memory, points]), np.concatenate([memory_costs, costs])
+            # The pool is the memory, followed by the objects. The memory holds no cost twice.
             best = np.unique(pool_costs, return_index=True)[1][:remembered]
-            kept = np.concatenate([best, len(memory) + costs.argsort(kind="stable")[: size - len(best)]])
-            kept = kept[pool_costs[kept].argsort(kind="stable")]
-            memory, memory_costs, points = pool[best], pool_costs[best], pool[kept]
-
+            ranked = np.concatenate(
+                [best, len(pool) - size + costs.argsort(kind="stable")[: size - len(best)]]
+            )
+            ranked = ranked[pool_costs[ranked].argsort(kind="stable")]
             time = round_ / self.rounds
-            origin = search.best if centered else 0.0
-            points -= origin
-            environment = next(noise) * -(c1 + self.c2 * (1 - time))
-            environment += 1
-            environment *= points[partners]
-            moved = points - environment
-            beta = beta_by_rank if centered else _cost_over_worst(pool_costs[kept])
-            moved *= np.exp(-beta * time)[:, None]
-            moved += environment
-            if flights is not None:
-                moved += next(flights) * (points if centered else points - search.best)
-            moved += origin
-
-            redrawn = np.flatnonzero(rng.random(size) < redraw)
-            which = rng.integers(len(low), size=len(redrawn))
-            moved[redrawn, which] = low[which] + rng.random(len(which)) * (high[which] - low[which])
-            points = np.minimum(np.maximum(moved, low, out=moved), high, out=moved)
+            beta = beta_by_rank if centered else _cost_over_worst(pool_costs[ranked])
+            following = np.empty((len(best) + size, len(low)))
+            following[: len(best)], points = pool[best], following[len(best) :]
+            cool(
+                pool,
+                ranked,
+                search.best if centered else np.zeros(len(low)),
+                search.best,
+                c1 + self.c2 * (1 - time),
+                noise if self.improved else rng.random(shape),
+                np.exp(-time * beta),
+                next(flight),
+                low,
+                high,
+                rng.random((size, 3)),
+                float(redraw),
+                points,
+            )
             costs = search.evaluate(points)
+            pool, pool_costs = following, np.concatenate([pool_costs[best], costs])
             if search.end_round(points, costs):
                 return search.result(points, costs, "Stopped by the callback.")
         return search.result(points, costs, "Reached the last round.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.impute import SimpleImputer
@@ -21,7 +22,7 @@ from ctlung.evaluation.splits import grouped_folds, inner_folds
 from ctlung.learning.export import export_model
 from ctlung.learning.model import Model
 from ctlung.optimize.search import require_range
-from ctlung.workflows.study_cases import MOST_CLASSES, Cases, patients_of
+from ctlung.workflows.study_cases import Cases, classes_of
 from ctlung.workflows.study_result import Outcome, Study
 
 # Rows in, probabilities out, with the classes sorted.
@@ -47,6 +48,8 @@ class Fitted:
         What the run chose or measured, as numbers and text.
     histories : dict
         Convergence curves, as ``{(x label, y label): values}``.
+    search : DataFrame, optional
+        A row for each candidate that was tried.
     """
 
     model: Model
@@ -54,6 +57,7 @@ class Fitted:
     others: Mapping[str, Mapping[str, Predictor]] = field(default_factory=dict)
     details: Mapping[str, Any] = field(default_factory=dict)
     histories: Mapping[tuple[str, str], np.ndarray] = field(default_factory=dict)
+    search: pd.DataFrame | None = None
 
 
 def predictor_of(model: Model) -> Predictor:
@@ -98,7 +102,12 @@ def run_study(
     }
     fold_of = np.repeat(np.arange(len(splits)), [len(held) for _, held in splits])[held_out]
     model = runs[-1].model
-    described = {"method": method, **({"positive": positive} if positive else {}), **model.settings}
+    described = {
+        "method": method,
+        **({"positive": positive} if positive else {}),
+        **cases.settings,
+        **model.settings,
+    }
     return Study(
         title,
         replace(model, settings=described),
@@ -107,6 +116,7 @@ def run_study(
         [run.details for run in runs],
         {labels: [run.histories[labels] for run in runs] for labels in runs[-1].histories},
         {"folds": len(splits), "seed": seed, "shuffle_labels": shuffle_labels, **(settings or {})},
+        runs[-1].search,
     )
 
 
@@ -125,19 +135,6 @@ def _run_once(
         for heading, rows in [(Outcome.BASELINES, baselines), *fitted.others.items()]:
             predictions |= {(heading, name): predict(held) for name, predict in rows.items()}
     return replace(fitted, predict=None, others={}), predictions
-
-
-def classes_of(cases: Cases) -> list[str]:
-    """The sorted classes, if a study can be made of them."""
-    classes = np.unique(cases.labels).tolist()
-    if len(classes) < 2:
-        raise InputError(f"{cases.root}: has only the class {classes[0]}. A study needs two or more.")
-    if len(classes) > MOST_CLASSES:
-        raise InputError(
-            f"{cases.root}: has {len(classes)} classes, past the limit of {MOST_CLASSES}. If its folders are "
-            "patients and not classes, give --labels."
-        )
-    return classes
 
 
 def positive_class(classes: list[str], wanted: str | None) -> str | None:
@@ -160,17 +157,15 @@ def positive_class(classes: list[str], wanted: str | None) -> str | None:
 
 def _unseen(test: Cases, cases: Cases) -> Cases:
     """A second collection, less what the first also holds."""
-    patients = {patient.casefold() for patient in patients_of(cases)} - {""}
+    patients = {patient.casefold() for patient in cases.table["patient_id"]} - {""}
     if len(patients) > 1:
-        shared = np.array([patient.casefold() in patients for patient in patients_of(test)])
+        shared = np.array([patient.casefold() in patients for patient in test.table["patient_id"]])
         test = test.without(shared, "of the test collection whose patient is in the training one")
-    rows = cases.table[list(cases.features)].to_numpy(float)
+    rows = cases.rows
     # Among a few coarse features, equal rows are no sign of a copy.
     if rows.shape[1] >= 5 and np.any(rows % 1 > 0):
         seen = {row.tobytes() for row in np.nan_to_num(rows)}
-        copied = [
-            row.tobytes() in seen for row in np.nan_to_num(test.table[list(cases.features)].to_numpy(float))
-        ]
+        copied = [row.tobytes() in seen for row in np.nan_to_num(test.rows)]
         test = test.without(np.array(copied, bool), "of the test collection that repeat a training row")
     if test.table.empty:
         raise InputError(f"{test.root}: all its patients are also in {cases.root}. Test on other patients.")

@@ -1,9 +1,10 @@
 """Give the rows of a study their labels and their groups."""
 
 import posixpath
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from ctlung.errors import InputError
 from ctlung.io.files import PathLike
 from ctlung.io.tables import read_table
-from ctlung.io.volumes import volume_stem, volume_suffix
+from ctlung.workflows.regions import Problem
 
 UNDECIDED = "indeterminate"
 MOST_CLASSES = 50
@@ -26,13 +27,19 @@ class Cases:
     ``table`` has the text columns ``path`` (relative to ``root``), ``patient_id`` and ``label``, each ""
     where unknown, and may have ``region`` and ``diameter_mm``. `with_groups` adds ``group``. ``features``
     names the columns to learn from, ``notes`` what was left out, and ``failures`` what could not be read.
+    ``settings`` says how the features were measured, and goes into the model.
     """
 
     root: Path
     table: pd.DataFrame
     features: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    failures: tuple[str, ...] = ()
+    failures: tuple[Problem, ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.table[list(self.features)].to_numpy(float)
 
     @property
     def labels(self) -> np.ndarray:
@@ -67,6 +74,12 @@ class Cases:
         return self.take(~dropped).noting(f"Left out {dropped.sum()} row(s) {reason}, such as {first}.")
 
 
+def names_in(given: str | Sequence[str]) -> tuple[str, ...]:
+    """Names given as a list, or with commas between."""
+    names = (name.strip() for name in ",".join([given] if isinstance(given, str) else given).split(","))
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
 def with_labels(cases: Cases, labels: PathLike | None = None, classes: Sequence[str] | None = None) -> Cases:
     """The rows that have a label: their own, or that of the table ``labels`` (path, label).
 
@@ -83,7 +96,7 @@ def with_labels(cases: Cases, labels: PathLike | None = None, classes: Sequence[
         )
     cases = cases.without(keys == "", "without a label")
     keys = keys[keys != ""]
-    if classes is None:
+    if not classes:
         # Of several spellings, the one in lower case sorts last.
         spelling = {label.casefold(): label for label in sorted(set(given)) if label.casefold() != UNDECIDED}
     else:
@@ -97,16 +110,31 @@ def with_labels(cases: Cases, labels: PathLike | None = None, classes: Sequence[
     return cases.assign(label=[spelling[key] for key in keys[~unwanted]])
 
 
+def classes_of(cases: Cases) -> list[str]:
+    """The sorted classes, if a study can be made of them."""
+    classes = np.unique(cases.labels).tolist()
+    if len(classes) < 2:
+        raise InputError(f"{cases.root}: has only the class {classes[0]}. A study needs two or more.")
+    if len(classes) > MOST_CLASSES:
+        raise InputError(
+            f"{cases.root}: has {len(classes)} classes, past the limit of {MOST_CLASSES}. If its folders are "
+            "patients and not classes, give --labels."
+        )
+    return classes
+
+
 def with_groups(cases: Cases, groups: PathLike | None = None, independent: bool = False) -> Cases:
     """Number the groups that must stay on one side of a split.
 
-    Rows are in one group if they share a patient, a file, or a group in the table ``groups`` (path, group).
+    Rows are in one group if they share a patient, a series, a file, or a group in the table ``groups`` (path, group).
     A row with neither patient nor group is refused, unless the user says that rows are ``independent``.
     """
     table = cases.table
     named, cases = ([""] * len(table), cases) if groups is None else _looked_up(cases, groups, "group")
-    own = table["group"].astype(str).tolist() if "group" in table else [""] * len(table)
-    patients = patients_of(cases)
+    own, series = (
+        table.reindex(columns=["group", "series_uid"], fill_value="").astype(str).to_numpy().T.tolist()
+    )
+    patients = table["patient_id"].tolist()
     if len(set(patients)) == 1 and patients[0] and (any(named) or any(own) or independent):
         cases = cases.noting(f"Every row has the patient ID {patients[0]}, so it was not used for splitting.")
         patients = [""] * len(table)
@@ -119,15 +147,7 @@ def with_groups(cases: Cases, groups: PathLike | None = None, independent: bool 
             "if no two rows share a patient."
         )
     ties = [[tie.casefold() for tie in kind] for kind in (patients, named, own)]
-    return cases.assign(group=_joined([*ties, table["path"].tolist()]))
-
-
-def patients_of(cases: Cases) -> list[str]:
-    """A volume file's ID is only its name, and two files may well come from one patient."""
-    return [
-        "" if volume_suffix(path) and patient == volume_stem(PurePosixPath(path).name) else patient
-        for path, patient in zip(cases.table["path"], cases.table["patient_id"], strict=True)
-    ]
+    return cases.assign(group=_joined([*ties, series, table["path"].tolist()]))
 
 
 def _joined(kinds: list[list[str]]) -> np.ndarray:
@@ -153,11 +173,11 @@ def _looked_up(cases: Cases, file: PathLike, column: str) -> tuple[list[str], Ca
         if path and value:
             entries.setdefault(_path_key(path).removeprefix(root), []).append((region, value))
     values, used = [], set()
-    table = cases.table.reindex(columns=["path", "mask", "region"]).fillna("").astype(str)
-    for path, mask, region in table.itertuples(index=False):
+    table = cases.table.reindex(columns=["path", "region"]).fillna("").astype(str)
+    for path, region in table.itertuples(index=False):
         own = PurePosixPath(_path_key(path))
         key = next(
-            (key for key in map(str, [own, _path_key(mask or path), *own.parents]) if key in entries), ""
+            (key for key in map(str, [own, _path_key(region or path), *own.parents]) if key in entries), ""
         )
         used.add(key)
         found = entries.get(key, [("", "")])

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from ctlung import __version__
 from ctlung.evaluation.metrics import Estimate, Scores, classification_scores
 from ctlung.evaluation.roc import Roc, roc_curve
-from ctlung.io.atomic import atomic_files
+from ctlung.io.atomic import own_files
 from ctlung.io.files import PathLike
 from ctlung.io.spreadsheets import save_table
 from ctlung.learning.model import Model
@@ -25,7 +25,12 @@ from ctlung.report.figures import plot_roc
 from ctlung.report.study_figures import plot_confusion, plot_convergence, plot_scatter
 from ctlung.report.table_pages import study_page
 from ctlung.workflows.study_cases import Cases
-from ctlung.workflows.study_folder import check_study_folder, files_of_study
+
+STUDY_FILES = (
+    *("metrics.json", "model.npz", "report.html", "predictions.csv", "test_predictions.csv", "search.csv"),
+    *("roc.png", "confusion_matrix.png", "convergence.png", "feature_scatter.png", "t-sne.png"),
+    *("test_roc.png", "test_confusion_matrix.png"),
+)
 
 _HEADINGS = {"f1": "F1", "mcc": "MCC", "auc": "AUC"}
 
@@ -101,7 +106,7 @@ class Outcome:
             "baselines": _overall(self.rows(self.BASELINES)),
             "comparisons": {heading: _overall(self.rows(heading)) for heading in self.comparisons},
             "notes": self.cases.notes,
-            "failures": self.cases.failures,
+            "failures": [problem._asdict() for problem in self.cases.failures],
         }
 
     def describe(self) -> str:
@@ -122,8 +127,8 @@ class Study:
         Each row's fold, label and out-of-fold probabilities.
     tables : dict of DataFrame
     figures : dict of matplotlib.figure.Figure
-    failures : tuple of str
-        Input that could not be read.
+    failures : tuple
+        The (path, item, reason) of each input that could not be read.
     """
 
     def __init__(
@@ -135,7 +140,9 @@ class Study:
         details: list[Mapping[str, Any]],
         histories: Mapping[tuple[str, str], list[np.ndarray]],
         settings: Mapping[str, Any],
+        search: pd.DataFrame | None,
     ) -> None:
+        self._search = search
         self.title, self.model, self.predictions = title, model, outcome.predictions
         self.failures = outcome.cases.failures + (test.cases.failures if test else ())
         self._outcome, self._test, self._details, self._histories = outcome, test, details, histories
@@ -165,10 +172,11 @@ class Study:
             tables[f"{heading}, out of fold"] = _table(_overall(outcome.rows(heading)))
         if self._details[-1]:
             runs = [*(f"Fold {fold}" for fold in range(1, len(self._details))), "Final model"]
-            chosen = pd.DataFrame(self._details, index=runs).map(_readable)
-            tables["What each training run chose"] = chosen.rename(
-                columns=lambda name: name.replace("_", " ")
-            )
+            tables["What each training run chose"] = _headed(pd.DataFrame(self._details, index=runs))
+        if self._search is not None:
+            tables["The final model's search"] = _headed(self._search)
+        if self.failures:
+            tables["Failures"] = pd.DataFrame(self.failures)
         return tables
 
     @cached_property
@@ -198,7 +206,7 @@ class Study:
         if test:
             lines.append(f"The final model was also scored on a second collection: {test.describe()}.")
         notes = [*outcome.cases.notes, *(test.cases.notes if test else ())]
-        return [*lines, *notes, *(f"Could not read {failure}" for failure in self.failures)]
+        return [*lines, *notes] + [f"{len(self.failures)} input(s) could not be read."] * bool(self.failures)
 
     def __repr__(self) -> str:
         shown = [name for name in ("Out of fold", "Second collection") if name in self.tables]
@@ -210,24 +218,27 @@ class Study:
 
         They replace an earlier study in the folder, and no other file.
         """
-        check_study_folder(folder)
-        earlier = files_of_study(folder)
-        with atomic_files(folder) as staging, warnings.catch_warnings():
+        pictures = {f"{name.lower().replace(' ', '_')}.png": figure for name, figure in self.figures.items()}
+        sheets = {"predictions.csv": self.predictions}
+        if self._test:
+            sheets["test_predictions.csv"] = self._test.predictions
+        if self._search is not None:
+            sheets["search.csv"] = self._search.map(
+                lambda cell: _readable(cell) if isinstance(cell, dict) else cell
+            )
+        with (
+            own_files(Path(folder).expanduser(), {*STUDY_FILES, *pictures}) as staging,
+            warnings.catch_warnings(),
+        ):
             warnings.filterwarnings("ignore", "Glyph .* missing")
             self.model.save(staging / "model.npz")
-            save_table(self.predictions, staging / "predictions.csv")
-            if self._test:
-                save_table(self._test.predictions, staging / "test_predictions.csv")
-            for name, figure in self.figures.items():
-                figure.savefig(staging / f"{name.lower().replace(' ', '_')}.png")
+            for name, sheet in sheets.items():
+                save_table(sheet, staging / name)
+            for name, figure in pictures.items():
+                figure.savefig(staging / name)
             page = study_page(self.title, self._paragraphs(), self.tables, self.figures)
             (staging / "report.html").write_text(page, encoding="utf-8", errors="replace")
-            files = sorted(["metrics.json", *(file.name for file in staging.iterdir())])
-            content = json.dumps(_as_json(self.metrics) | {"files": files}, indent=2)
-            (staging / "metrics.json").write_text(content + "\n", encoding="utf-8")
-            check_study_folder(folder, files)
-        for name in set(earlier) - set(files):
-            Path(folder, name).unlink(missing_ok=True)
+            (staging / "metrics.json").write_text(json.dumps(_as_json(self.metrics), indent=2) + "\n")
 
 
 def _scatter(cases: Cases, columns: list[str]) -> Figure:
@@ -253,6 +264,10 @@ def _table(rows: Mapping[str, Mapping[str, Estimate]]) -> pd.DataFrame:
         for name, row in rows.items()
     }
     return pd.DataFrame.from_dict(cells, orient="index")
+
+
+def _headed(table: pd.DataFrame) -> pd.DataFrame:
+    return table.map(_readable, na_action="ignore").rename(columns=lambda name: name.replace("_", " "))
 
 
 def _readable(value: Any) -> Any:

@@ -1,0 +1,68 @@
+"""Apply a study's model to images or to a feature table."""
+
+import numpy as np
+import pandas as pd
+
+from ctlung.io.files import PathLike
+from ctlung.io.hounsfield import Rescale
+from ctlung.learning.model import Model, load_model
+from ctlung.workflows.study_inputs import read_like, unmeasured
+from ctlung.workflows.study_tables import Source, is_table
+
+
+def predict(
+    model: Model | PathLike,
+    source: Source,
+    *,
+    masks: PathLike | None = None,
+    points: PathLike | None = None,
+    annotations: PathLike | None = None,
+    rescale: Rescale | None = None,
+    bridge_gaps: bool = False,
+    workers: int | None = None,
+) -> pd.DataFrame:
+    """A row of ``path``, ``label`` and ``probability_<class>`` for each region, slice or table row.
+
+    Images are measured as the model's training rows were; a scan without marks gives its best detected
+    nodule. If a path has several rows, ``region`` tells them apart. What cannot be read or measured keeps
+    a row without a label, and a last column, ``problem``, says why.
+
+    Parameters
+    ----------
+    model : Model or path
+        A study's model.npz.
+    source : path or DataFrame
+        What a study takes; labels are not needed.
+    masks, points, annotations, rescale, bridge_gaps, workers
+        As in `ctlung.feature_table`.
+    """
+    model = model if isinstance(model, Model) else load_model(model)
+    if model.settings.get("method") == "deep" and not is_table(source):
+        from ctlung.workflows.study_deep import deep_features
+
+        cases = deep_features(model, source)
+    else:
+        cases = read_like(
+            source,
+            model.columns,
+            model.settings,
+            detect=True,
+            masks=masks,
+            points=points,
+            annotations=annotations,
+            rescale=rescale,
+            bridge_gaps=bridge_gaps,
+            workers=workers,
+        )
+    empty = unmeasured(cases)
+    chances = np.full((len(empty), len(model.classes)), np.nan)
+    chances[~empty] = model.predict_proba(cases.table[~empty])
+    table = cases.table.reindex(columns=["path", "region"], fill_value="").assign(
+        label=np.where(empty, "", np.array(model.classes, str)[chances.argmax(axis=1)]),
+        **{f"probability_{name}": column for name, column in zip(model.classes, chances.T, strict=True)},
+        problem=np.where(empty, "All its features are empty.", ""),
+    )
+    failed = pd.DataFrame(cases.failures, columns=["path", "region", "problem"]).assign(label="")
+    table = pd.concat([table, failed] if cases.failures else [table], ignore_index=True)
+    unneeded = {"region": table["path"].is_unique, "problem": not any(table["problem"])}
+    return table.drop(columns=[name for name, drop in unneeded.items() if drop])
