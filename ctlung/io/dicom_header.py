@@ -14,6 +14,7 @@ from pydicom import uid
 from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.dataelem import convert_raw_data_element
 from pydicom.filereader import data_element_generator
+from pydicom.uid import UID_dictionary
 
 from ctlung.io.files import File
 from ctlung.io.limits import MOST_HEADER_BYTES, MOST_SLICES
@@ -60,8 +61,10 @@ _TAGS = {
     0x52009229: "SharedGroups",
     0x52009230: "FrameGroups",
 }
+RAW_DEFLATE = -isal_zlib.MAX_WBITS
 _PIXEL_DATA = 0x7FE00010
 _CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
+_OTHER_MODALITIES = ("MR", "PT", "NM", "US", "CR", "DX", "MG", "XA", "SEG", "SR", "RTDOSE", "RTSTRUCT")
 _NATIVE = ("", *uid.UncompressedTransferSyntaxes)
 # What may tell apart two stacks that share a series UID and a geometry.
 STACK_LABELS = (
@@ -92,6 +95,7 @@ class Pixels(NamedTuple):
     signed: bool
     padding: int | None
     lossy: bool
+    file_bytes: int
 
     @property
     def is_native(self) -> bool:
@@ -113,7 +117,8 @@ class Frame(NamedTuple):
     orientation: tuple[float, ...]
     pixel_spacing: tuple[float, ...]
     thickness: float
-    rescale: tuple[float, float] | None
+    rescale: tuple[float, float]
+    rescale_tags: int
     kernel: str
     labels: tuple[bytes, ...]
     pixels: Pixels
@@ -124,6 +129,7 @@ class Header:
     """``passed_over`` says what the file is if not a CT slice, and ``fault`` why a slice is unusable."""
 
     file: File
+    size: int = 0
     uid: str = ""
     is_ct: bool = False
     patient_id: str = ""
@@ -137,6 +143,9 @@ class Header:
 
 class _Values(dict[str, Any]):
     """The undecoded values of the wanted elements, by keyword."""
+
+    def code(self, keyword: str) -> str:
+        return self.get(keyword, b"").decode("latin1").strip(" \0").upper()
 
     def text(self, keyword: str) -> str:
         value = self.get(keyword) or b""
@@ -169,13 +178,15 @@ def read_header(file: File, stream: IO[bytes], start: bytes, size: int) -> Heade
         values = _Values(SpecificCharacterSet=b"ISO_IR 100")
         found = _walk(start, values)
         passed_over = _other_kind(values, bool(found))
-        if found or passed_over or len(start) >= min(size, MOST_HEADER_BYTES):
-            break
-        more = stream.read(15 * len(start))
-        if not more:
+        if (
+            found
+            or passed_over
+            or len(start) >= MOST_HEADER_BYTES
+            or not (more := stream.read(7 * len(start)))
+        ):
             break
         start += more
-    header = Header(file, passed_over=passed_over)
+    header = Header(file, size, passed_over=passed_over)
     try:
         header.uid = values.text("SOPInstanceUID") or values.text("MediaStorageSOPInstanceUID")
         header.is_ct = _sop_class(values) in _CT_CLASSES or values.text("Modality") == "CT"
@@ -219,50 +230,43 @@ def _walk(data: bytes, values: _Values) -> tuple[int, int, int] | None:
         syntax = values.text("TransferSyntaxUID")
         if syntax == uid.DeflatedExplicitVRLittleEndian:
             deflated_at = stream.tell()
-            stream = BytesIO(inflate(data[deflated_at:], MOST_HEADER_BYTES))
+            stream = BytesIO(
+                isal_zlib.decompressobj(RAW_DEFLATE).decompress(data[deflated_at:], MOST_HEADER_BYTES)
+            )
         collect(syntax != uid.ExplicitVRBigEndian, at_pixels)
     except Exception:  # pydicom raises errors of many kinds where the bytes end or are damaged.
         return None
     return found[0] if found else None
 
 
-def inflate(data: bytes, most_bytes: int) -> bytes:
-    return isal_zlib.decompressobj(-isal_zlib.MAX_WBITS).decompress(data, most_bytes)
-
-
 def _sop_class(values: _Values) -> str:
-    return (
-        (values.get("SOPClassUID") or values.get("MediaStorageSOPClassUID", b""))
-        .decode("latin1")
-        .strip(" \0")
-    )
+    return values.code("SOPClassUID") or values.code("MediaStorageSOPClassUID")
 
 
 def _other_kind(values: _Values, has_pixels: bool) -> str:
     """What a file is, if it is known not to be a CT slice."""
-    sop_class, modality = (
-        _sop_class(values),
-        values.get("Modality", b"").decode("latin1").strip(" \0").upper(),
-    )
-    image_type = values.get("ImageType", b"").upper()
-    if modality not in ("", "CT") and modality.isalnum():
-        if sop_class not in _CT_CLASSES or modality in ("MR", "PT", "NM", "US", "CR", "DX", "SEG", "SR"):
-            return f"{modality}, not CT"
-    if b"LOCALIZER" in image_type or b"SCOUT" in image_type or b"TOPOGRAM" in image_type:
+    sop_class, modality, image_type = _sop_class(values), values.code("Modality"), values.code("ImageType")
+    # In a CT object, an unknown modality is taken for damage and not for another kind of image.
+    if modality in _OTHER_MODALITIES or (
+        modality.isalnum() and modality != "CT" and sop_class not in _CT_CLASSES
+    ):
+        return f"{modality}, not CT"
+    if "LOCALIZER" in image_type or "SCOUT" in image_type or "TOPOGRAM" in image_type:
         return "scout"
     if sop_class == uid.MediaStorageDirectoryStorage:
         return "DICOMDIR"
     placed = "ImagePositionPatient" in values or "FrameGroups" in values
-    if sop_class not in _CT_CLASSES and uid.UID(sop_class, validation_mode=0).keyword:
-        if "Image" not in uid.UID(sop_class).keyword or (has_pixels and not (modality and placed)):
-            return f"{uid.UID(sop_class).name.removesuffix(' Storage')}, not a CT slice"
+    class_name = "" if sop_class in _CT_CLASSES else UID_dictionary.get(sop_class, ("",))[0]
+    is_whole = has_pixels and modality and placed
+    if "Storage" in class_name and ("Image" not in class_name or (has_pixels and not is_whole)):
+        return f"{class_name.removesuffix(' Storage')}, not a CT slice"
     if not has_pixels:
         return ""
     if sop_class not in _CT_CLASSES and not modality:
         return "DICOM of no stated modality, not CT"
-    if values.short("SamplesPerPixel", 1) == 3 or values.get("PhotometricInterpretation", b"")[:3] == b"PAL":
+    if values.short("SamplesPerPixel", 1) == 3 or "COLOR" in values.code("PhotometricInterpretation"):
         return "colour picture"
-    if b"SCREEN" in image_type or b"DOSE" in image_type or (b"SECONDARY" in image_type and not placed):
+    if "SCREEN" in image_type or ("DOSE" in image_type and not placed):
         return "dose report or screen capture"
     return ""
 
@@ -287,6 +291,7 @@ def _add_frames(header: Header, values: _Values, found: tuple[int, int, int] | N
         values.short("PixelRepresentation") == 1,
         values.short("PixelPaddingValue") if "PixelPaddingValue" in values else None,
         values.get("LossyImageCompression") == b"01",
+        size,
     )
     needed = pixels.frames * pixels.frame_bytes
     if not needed or allocated not in (8, 16, 32) or not 1 <= stored <= allocated:
@@ -296,7 +301,7 @@ def _add_frames(header: Header, values: _Values, found: tuple[int, int, int] | N
     elif pixels.is_native and not deflated_at and size < offset + min(length, needed):
         header.fault = f"is cut off after {size:,} of {offset + needed:,} bytes"
     elif pixels.is_native and not needed <= length < needed + pixels.frame_bytes // pixels.rows:
-        header.fault = f"has {length:,} bytes of pixels where its matrix of {pixels.rows} x {pixels.columns} needs {needed:,}"
+        header.fault = f"has {length:,} bytes of pixels where its matrix needs {needed:,}"
     elif pixels.frames > 1 and "FrameGroups" not in values:
         header.fault = "has several frames, but no position for each"
     else:
@@ -353,7 +358,8 @@ def _frame(header: Header, values: _Values, number: int, pixels: Pixels) -> Fram
         orientation,
         spacing,
         sum(values.numbers("SliceThickness", 1)),
-        (sum(slope) or 1.0, sum(intercept, 0.0)) if slope or intercept else None,
+        (sum(slope) or 1.0, sum(intercept, 0.0)),
+        len(slope + intercept),
         values.text("ConvolutionKernel"),
         tuple([values.get(keyword, b"") for keyword in STACK_LABELS]),
         pixels,

@@ -1,17 +1,19 @@
 """The pixels of DICOM files, as stored and in Hounsfield units."""
 
+import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from io import BytesIO
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
+from isal import isal_zlib
 from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels import get_decoder
 
 from ctlung.errors import InputError
-from ctlung.io.dicom_header import Frame, Pixels, inflate
+from ctlung.io.dicom_header import RAW_DEFLATE, Frame, Pixels
 from ctlung.io.files import File, Opener
 from ctlung.io.hounsfield import CLIPPED_NOTE, Rescale, rescale_into
 from ctlung.scan import AIR_HU
@@ -19,6 +21,12 @@ from ctlung.threads import map_threads
 
 # No material in a scanner's field is this dense, so such a value in the corners is padding.
 _IMPOSSIBLE_HU = 10_000
+# GDCM ends the whole process on some damaged headers, so it decodes only JPEG, and only after a check.
+_PLUGINS = dict.fromkeys((uid.JPEG2000Lossless, uid.JPEG2000), "pillow")
+_PLUGINS |= dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls") | {uid.RLELossless: "pydicom"}
+_START_OF_FRAME = (0xFFC0, 0xFFC1, 0xFFC3)
+_START_OF_SCAN = 0xFFDA
+_JPEG_SEGMENTS = {*_START_OF_FRAME, _START_OF_SCAN, 0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFFE0, 0xFFF0)}
 
 
 def stored_images(frames: Sequence[Frame], opener: Opener) -> Iterator[np.ndarray]:
@@ -44,7 +52,7 @@ def _native_images(stream: IO[bytes], pixels: Pixels, numbers: list[int]) -> Ite
     size = pixels.frame_bytes
     if pixels.deflated_at:
         stream.seek(pixels.deflated_at)
-        stream = BytesIO(inflate(stream.read(), pixels.offset + pixels.frames * size))
+        stream = BytesIO(_inflated(stream.read(), pixels.offset + pixels.frames * size))
     for number in numbers:
         stream.seek(pixels.offset + number * size)
         data = stream.read(size)
@@ -53,26 +61,54 @@ def _native_images(stream: IO[bytes], pixels: Pixels, numbers: list[int]) -> Ite
         yield np.frombuffer(data, dtype).reshape(pixels.rows, pixels.columns)
 
 
+def _inflated(packed: bytes, pixels_end: int) -> bytes:
+    inflater = isal_zlib.decompressobj(RAW_DEFLATE)
+    data = inflater.decompress(packed, pixels_end + 2**20)
+    # Deflate has no checksum. Damage shows only if the stream does not end with the pixels or an element.
+    after = data[pixels_end + pixels_end % 2 :]
+    if not inflater.eof or (after and not (after[4:6].isalpha() and after[4:6].isupper())):
+        raise EOFError("the deflated data does not end where it should")
+    return data
+
+
 def _decoded_images(stream: IO[bytes], pixels: Pixels, numbers: list[int]) -> Iterator[np.ndarray]:
     stream.seek(pixels.offset)
     encoded = list(generate_frames(stream.read(), number_of_frames=pixels.frames))
     syntax = uid.UID(pixels.syntax)
+    options: dict[str, Any] = {
+        "rows": pixels.rows,
+        "columns": pixels.columns,
+        "number_of_frames": 1,
+        "samples_per_pixel": 1,
+        "bits_allocated": pixels.bits_allocated,
+        "bits_stored": pixels.bits_stored,
+        "pixel_representation": int(pixels.signed),
+        "photometric_interpretation": "MONOCHROME2",
+        "decoding_plugin": _PLUGINS.get(syntax, ""),
+    }
     for number in numbers:
         # JPEG decoders make up the rest of a stream that lacks its end marker.
         if syntax != uid.RLELossless and b"\xff\xd9" not in encoded[number][-16:]:
             raise EOFError("the compressed image ends early")
-        yield get_decoder(syntax).as_array(
-            encapsulate([encoded[number]]),
-            rows=pixels.rows,
-            columns=pixels.columns,
-            number_of_frames=1,
-            samples_per_pixel=1,
-            bits_allocated=pixels.bits_allocated,
-            bits_stored=pixels.bits_stored,
-            pixel_representation=int(pixels.signed),
-            photometric_interpretation="MONOCHROME2",
-            pixel_keyword="PixelData",
-        )[0]
+        if syntax in uid.JPEGTransferSyntaxes:
+            _check_jpeg_header(encoded[number], pixels)
+        yield get_decoder(syntax).as_array(encapsulate([encoded[number]]), **options)[0]
+
+
+def _check_jpeg_header(data: bytes, pixels: Pixels) -> None:
+    """Raise unless the segments chain up to the scan and describe the image that the DICOM header does."""
+    at, marker, frame = 2, 0, b""
+    while marker != _START_OF_SCAN:
+        at += len(data[at : at + 64]) - len(data[at : at + 64].lstrip(b"\xff")) - 1
+        marker, length = struct.unpack_from(">HH", data, at)
+        if marker not in _JPEG_SEGMENTS or length < 2:
+            raise ValueError("the JPEG header is damaged")
+        if marker in _START_OF_FRAME:
+            frame = data[at + 4 : at + 2 + length]
+        at += 2 + length
+    bits, *size = struct.unpack_from(">BHHB", frame)
+    if data[:2] != b"\xff\xd8" or not 2 <= bits <= 16 or size != [pixels.rows, pixels.columns, 1]:
+        raise ValueError("the JPEG header does not match the DICOM header")
 
 
 def _used_bits(image: np.ndarray, pixels: Pixels) -> np.ndarray:
@@ -105,7 +141,7 @@ def read_hu(frames: Sequence[Frame], rescales: Sequence[Rescale], volume: np.nda
     by_file: dict[File, list[int]] = defaultdict(list)
     for k in sorted(range(len(frames)), key=lambda k: frames[k].frame):
         by_file[frames[k].file].append(k)
-    notes = set()
+    notes: set[str] = set()
 
     def read_file(places: list[int]) -> None:
         for k, stored in zip(places, stored_images([frames[k] for k in places], opener), strict=True):

@@ -182,7 +182,7 @@ def _frames(labels: np.ndarray, scan: Scan, source: Planes) -> tuple[Planes, np.
 
 
 def _source_headers(files: Sequence[tuple[str, str]]) -> list[Dataset]:
-    headers = []
+    headers: list[Dataset] = []
     with Opener() as opener:
         for file in dict.fromkeys(File(*file) for file in files):
             with opener.open(file) as stream:
@@ -192,6 +192,7 @@ def _source_headers(files: Sequence[tuple[str, str]]) -> list[Dataset]:
                     raise InputError(
                         f"{file}: has no {keyword} for a SEG to refer to. Use save_mask instead."
                     )
-            header.update({keyword: None for keyword in _MAY_BE_EMPTY if keyword not in header})
+            for keyword in _MAY_BE_EMPTY:
+                header.setdefault(keyword)
             headers.append(header)
     return headers

@@ -18,6 +18,7 @@ from ctlung.io.spacing import usual_step
 
 Item = TypeVar("Item")
 
+NOT_DICOM = "does not begin like a DICOM file"
 _SAME_PLACE_MM = 0.02
 # A scout is one or two images; anything more is a stack of its own.
 _MOST_STRAYS = 2
@@ -192,11 +193,7 @@ def _are_copies(repeated: list[list[Frame]]) -> bool:
     with Opener() as opener:
         for same in repeated[:: len(repeated) // 5 + 1]:
             try:
-                images = [
-                    next(stored_images([frame], opener)) * slope + intercept
-                    for frame in same
-                    for slope, intercept in [frame.rescale or (1.0, 0.0)]
-                ]
+                images = [next(stored_images([f], opener)) * f.rescale[0] + f.rescale[1] for f in same]
             except InputError:
                 return False
             if not all(np.array_equal(images[0], image) for image in images[1:]):
@@ -229,10 +226,10 @@ def _drop_lone_scouts(found: list[Series], passed_over: dict[File, str]) -> None
     scanned = {s.header.patient_id for s in found if s.stack and len(s.stack.frames) > _MOST_STRAYS}
     for series in list(found):
         frames = series.stack.frames if series.stack else ()
-        if 0 < len(frames) <= _MOST_STRAYS and series.header.patient_id in scanned:
-            if abs(normal_of(frames[0])[2]) < 0.1:
-                found.remove(series)
-                passed_over.update({frame.file: "scout" for frame in frames})
+        is_upright = 0 < len(frames) <= _MOST_STRAYS and abs(normal_of(frames[0])[2]) < 0.1
+        if is_upright and series.header.patient_id in scanned:
+            found.remove(series)
+            passed_over.update({frame.file: "scout" for frame in frames})
 
 
 def _name_pattern(file: File) -> str:
@@ -243,27 +240,34 @@ def _trace(nameless: list[Header], found: list[Series], passed_over: dict[File, 
     """Lay files too damaged to name their series to the stacks in their folder. Returns the rest.
 
     One that does not even show that it is CT counts if it is named like the slices, or if a slice is missing.
+    One that does not look like DICOM at all counts only if it has both their kind of name and their size.
     """
-    if not nameless:
-        return []
+    folders = {header.file.folder for header in nameless}
     neighbours = defaultdict(list)
-    for series in found:
-        for files in _group(series.stack.planes.files if series.stack else (), lambda f: File(*f).folder):
-            patterns = {_name_pattern(File(*file)) for file in files}
-            neighbours[File(*files[0]).folder].append((series, patterns))
-    orphans = {}
+    for series in found if nameless else ():
+        for frames in _group(series.stack.frames if series.stack else (), lambda frame: frame.file.folder):
+            if frames[0].file.folder in folders:
+                sizes = [frame.pixels.file_bytes for frame in frames]
+                patterns = {_name_pattern(frame.file) for frame in frames}
+                neighbours[frames[0].file.folder].append((series, patterns, min(sizes), max(sizes)))
+    orphans: dict[str, Series] = {}
     for header in nameless:
-        beside = neighbours[header.file.folder]
-        gapped = [series for series, _ in beside if series.stack and _has_gap(series.stack)]
-        alike = [
-            series for series, patterns in beside if header.is_ct or _name_pattern(header.file) in patterns
-        ]
-        for series in gapped or alike:
+        beside, pattern = neighbours[header.file.folder], _name_pattern(header.file)
+        if header.fault == NOT_DICOM:
+            blamed = [
+                s
+                for s, names, low, high in beside
+                if pattern in names and 0.98 * low < header.size < 1.02 * high
+            ]
+        else:
+            blamed = [s for s, *_ in beside if s.stack and _has_gap(s.stack)]
+            blamed = blamed or [s for s, names, *_ in beside if header.is_ct or pattern in names]
+        for series in blamed:
             series.problem = series.problem or _refusal(header)
         if header.is_ct and not beside:
             orphans.setdefault(header.file.folder, Series(header, None, _refusal(header)))
-        elif not (gapped or alike):
-            passed_over[header.file] = "empty or unreadable"
+        elif not blamed:
+            passed_over[header.file] = "not a scan" if header.fault == NOT_DICOM else "empty or unreadable"
     return list(orphans.values())
 
 

@@ -95,7 +95,7 @@ class Stack:
             )
         if len(self.frames) == 1 and self.grid.upright().skewed_axes().any():
             raise InputError(
-                f"{self.frames[0].file}: one tilted slice cannot be resampled to axial. Load its whole series."
+                f"{self.frames[0].file}: a lone tilted slice cannot be made axial. Load its whole series."
             )
         check_volume_size(self.grid.axial().shape, self.name)
         if (holes := self.spacing.holes()) and not bridge_gaps:
@@ -104,10 +104,10 @@ class Stack:
                 f"(after {self.frames[holes[0]].file.name}). Download the series again, or interpolate "
                 "across the gap with bridge_gaps=True or --bridge-gaps."
             )
-        bare = [frame for frame in self.frames if frame.rescale is None]
-        if bare and any(frame.rescale not in (None, (1, 0)) for frame in self.frames):
+        barest = min(self.frames, key=lambda frame: frame.rescale_tags)
+        if any(f.rescale_tags > barest.rescale_tags and f.rescale != barest.rescale for f in self.frames):
             raise InputError(
-                f"{bare[0].file}: has no RescaleSlope and RescaleIntercept, unlike the other slices. "
+                f"{barest.file}: lacks the RescaleSlope or RescaleIntercept that the other slices have. "
                 "Download the series again."
             )
 
@@ -125,7 +125,7 @@ class Stack:
             )
         if len(self.frames) == 1:
             notes.append(f"There is one slice; it is taken to be {spacing.step:g} mm thick.")
-        if self.frames[0].rescale is None:
+        if not self.frames[0].rescale_tags:
             notes.append("The files have no RescaleSlope and RescaleIntercept.")
         if any(frame.pixels.lossy for frame in self.frames):
             notes.append("The images went through lossy compression.")
@@ -133,7 +133,7 @@ class Stack:
 
     def load(self, patient_id: str, series_uid: str, rescale: Rescale | None, bridge_gaps: bool) -> Scan:
         self.check(bridge_gaps)
-        rescales = [combined(frame.rescale or (1.0, 0.0), rescale) for frame in self.frames]
+        rescales = [combined(frame.rescale, rescale) for frame in self.frames]
         notes = self.repairs() + rescale_note(rescale)
         whole = all(gain.is_integer() and shift.is_integer() for gain, shift in rescales)
         stored = Grid((len(self.frames), *self.planes.shape), self.grid.origin, self.grid.steps)

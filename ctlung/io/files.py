@@ -1,20 +1,26 @@
 """Files in folders and in ZIP archives, which are read in place."""
 
+# Building a Path for each of thousands of slices takes as long as parsing their headers.
+# ruff: noqa: PTH116, PTH119, PTH120, PTH123
+
 import os
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
-from pathlib import Path, PurePath
+from pathlib import Path
 from threading import Lock
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
+
+from isal import isal_zlib
 
 from ctlung.errors import InputError
 from ctlung.io.limits import MOST_ARCHIVE_BYTES, MOST_FILE_BYTES
 
 PathLike = str | os.PathLike[str]
-# RuntimeError is how zipfile reports a password or an unknown compression.
-READ_ERRORS = (OSError, EOFError, RuntimeError, UnicodeError, zipfile.BadZipFile, zlib.error)
+_INFLATE_ERRORS = (zlib.error, cast(type[Exception], isal_zlib.error))
+# RuntimeError is how SimpleITK reports any fault, and zipfile an unknown compression.
+READ_ERRORS = (OSError, EOFError, KeyError, RuntimeError, UnicodeError, zipfile.BadZipFile, *_INFLATE_ERRORS)
 
 
 class File(NamedTuple):
@@ -28,11 +34,11 @@ class File(NamedTuple):
 
     @property
     def name(self) -> str:
-        return PurePath(str(self)).name
+        return os.path.basename(self.member or self.path)
 
     @property
     def folder(self) -> str:
-        return str(PurePath(str(self)).parent)
+        return os.path.dirname(str(self))
 
 
 class Opener(ExitStack):
@@ -53,12 +59,12 @@ class Opener(ExitStack):
     def open(self, file: File) -> IO[bytes]:
         if file.member:
             return self.archive(file.path).open(file.member)
-        return open(file.path, "rb", buffering=0)  # noqa: PTH123 (a Path for each slice is slow)
+        return open(file.path, "rb", buffering=0)
 
     def size(self, file: File) -> int:
         if file.member:
             return self.archive(file.path).getinfo(file.member).file_size
-        return os.stat(file.path).st_size  # noqa: PTH116
+        return os.stat(file.path).st_size
 
     def members(self, path: str) -> list[File]:
         """The files in a ZIP archive."""

@@ -82,7 +82,7 @@ class AnnotatedNodule:
 
     @property
     def label(self) -> str:
-        """By the median malignancy rating: "benign" below 3, "malignant" above, otherwise "indeterminate"."""
+        """By the median malignancy rating: "benign" below 3, "malignant" above, or "indeterminate"."""
         rating = self.malignancy_rating
         return "benign" if rating < 3 else "malignant" if rating > 3 else "indeterminate"
 
@@ -96,7 +96,8 @@ class AnnotatedNodule:
 
     def __repr__(self) -> str:
         place = ", ".join(f"{value:.1f}" for value in self.center_mm)
-        return f"<AnnotatedNodule: {self.diameter_mm:.1f} mm at ({place}), {self.readers} reader(s), {self.label}>"
+        size = f"{self.diameter_mm:.1f} mm"
+        return f"<AnnotatedNodule: {size} at ({place}), {self.readers} reader(s), {self.label}>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,7 @@ class Annotations:
 
 
 def find_annotations(path: PathLike) -> dict[str, File]:
-    """The LIDC XML file of each CT series at or under ``path``, by series UID. ZIP archives are searched too."""
+    """The LIDC XML file of each CT series at or under ``path``, also in ZIP archives, by series UID."""
     with Opener() as opener:
         files = list(walk(existing(path)))
         for archive in [file for file in files if file.path.lower().endswith(".zip")]:
@@ -148,9 +149,9 @@ def load_annotations(scan: Scan, path: PathLike | File | None = None) -> Annotat
         folders = beside if path is None else [Path(path)]
         file = find_annotations(folders[0]).get(scan.series_uid) if folders else None
     if file is None:
+        where = f"under {path}" if path else "beside the scan"
         raise InputError(
-            f"{name}: no LIDC XML for series {scan.series_uid} {f'under {path}' if path else 'beside the scan'}. "
-            "Pass the collection's XML folder."
+            f"{name}: no LIDC XML for {scan.series_uid} {where}. Pass the collection's XML folder."
         )
     reads = read_xml(file)
     if reads is None or reads.series_uid != scan.series_uid:

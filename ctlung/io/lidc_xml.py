@@ -23,6 +23,7 @@ RATINGS = {
     "texture": "texture",
     "malignancy": "malignancy",
 }
+_FAULTS = (ParseError, ValueError, LookupError, OverflowError, *READ_ERRORS)
 _HEAD_BYTES = 8192
 _LONGEST_OUTLINE_PIXELS = 100_000
 
@@ -92,7 +93,7 @@ def read_xml(file: File) -> Reads | None:
         raise InputError(
             f"{file}: declares a DTD or entities, which LIDC's XML never does. Use TCIA's file."
         ) from error
-    except (ParseError, ValueError, LookupError, OverflowError, *READ_ERRORS) as error:
+    except _FAULTS as error:
         raise InputError(f"{file}: is not valid LIDC XML ({error}). Download it again.") from error
 
 

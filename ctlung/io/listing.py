@@ -13,7 +13,7 @@ import numpy as np
 
 from ctlung.errors import InputError
 from ctlung.io.dicom_header import Header, is_dicom, read_header
-from ctlung.io.dicom_series import Series, sort_series
+from ctlung.io.dicom_series import NOT_DICOM, Series, sort_series
 from ctlung.io.dicom_stack import Stack
 from ctlung.io.files import READ_ERRORS, File, Opener, PathLike, existing, walk
 from ctlung.io.hounsfield import Rescale
@@ -127,7 +127,7 @@ class Listing:
 def find_scans(path: PathLike) -> list[ScanSource]:
     """The CT scans at or under a path: DICOM series, also in ZIP archives, and volume files.
 
-    Those that cannot be used are listed too, each with its ``problem``. Raises `InputError` if there are none.
+    Those that cannot be used are listed too, each with its ``problem``. Finding none raises `InputError`.
     """
     return survey(path).require_scans()
 
@@ -143,7 +143,7 @@ def survey(path: PathLike, on_file: Callable[[], object] = lambda: None) -> List
     def visit(file: File, opener: Opener) -> None:
         try:
             if file.name.startswith("._"):
-                passed_over[file] = "not an image"
+                passed_over[file] = "not a scan"
             elif volume_suffix(file):
                 volumes.append((file, *data_files(file, opener)))
             else:
@@ -162,7 +162,7 @@ def survey(path: PathLike, on_file: Callable[[], object] = lambda: None) -> List
             elif not start[:128].strip(b"\0") and (len(start) < 132 or not start.strip(b"\0")):
                 headers.append(Header(file, fault="is empty or cut off"))
             elif start[:4] != b"PK\3\4" or file.name.lower().endswith((".xlsx", ".docx", ".npz")):
-                passed_over[file] = "not a scan"
+                headers.append(Header(file, opener.size(file), fault=NOT_DICOM))
             elif file.member:
                 raise InputError(f"{file}: is a ZIP archive inside another. Unpack the outer one.")
             else:
@@ -217,7 +217,8 @@ def _volume_sources(
     volumes: list[tuple[File, ...]], root: Path, has_dicom: bool, passed_over: dict[File, str]
 ) -> list[ScanSource]:
     """Sources for the volume files, less the masks that lie beside scans."""
-    scans, masks = [], []
+    scans: list[ScanSource] = []
+    masks: list[ScanSource] = []
     for parts in volumes:
         file, grid, problem, is_mask = parts[0], "", "", False
         key = _key(file, root)
@@ -236,7 +237,7 @@ def _volume_sources(
 
 
 def _inspect_volume(file: File, key: str, alone: bool) -> tuple[str, bool]:
-    """A volume's grid in words, and whether it is a mask. Voxels are read only if the name or type hints so."""
+    """A volume's grid in words, and whether it is a mask. Only a name or type that hints so has it read."""
     grid, has_8_bits = read_grid(file)
     axial, is_mask = grid.axial(), False
     if not alone and (has_8_bits or _MASK_WORDS.search(key)):

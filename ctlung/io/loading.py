@@ -1,5 +1,6 @@
 """Load one scan, whatever its format."""
 
+import os
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -43,7 +44,12 @@ def load_scan(
     InputError
         For whatever cannot be repaired. What was repaired is in ``scan.notes``.
     """
-    if hasattr(path, "GetPixelID"):
+    if not isinstance(path, str | os.PathLike):
+        if not hasattr(path, "GetPixelID"):
+            raise InputError(
+                f"load_scan takes a path or a SimpleITK image, not {type(path).__name__}. "
+                "For an array, use Scan(array, spacing_mm)."
+            )
         return scan_from_volume(volume_of(path, "The image"), rescale, "The image")
     if series is None and volume_suffix(path) and existing(path).is_file():
         return load_volume(File(str(existing(path))), rescale)
@@ -56,7 +62,8 @@ def load_scan(
     candidates = [source for source in found if source.is_dicom] or found
     if len(candidates) > 1:
         raise InputError(
-            f"{path}: holds {len(candidates)} CT series. Choose one with series= or --series:{_list(candidates)}"
+            f"{path}: holds {len(candidates)} CT series. Choose one with series= or --series:"
+            f"{_list(candidates)}"
         )
     scan = candidates[0].load(rescale=rescale, bridge_gaps=bridge_gaps)
     others = [f"{source.key} was not read." for source in found if source is not candidates[0]]

@@ -1,7 +1,7 @@
 """NIfTI, NRRD and MetaImage files, through SimpleITK.
 
-ITK returns made-up voxels for a cut-off NIfTI or a damaged MetaImage, and for ``a.nii.gz`` those of an ``a.nii``
-beside it. So NIfTI voxels are read here, and MetaImage data is checked first.
+ITK returns made-up voxels for a cut-off NIfTI or a damaged MetaImage, and for ``a.nii.gz`` those of an
+``a.nii`` beside it. So NIfTI voxels are read here, and MetaImage data is checked first.
 """
 
 import math
@@ -96,8 +96,8 @@ def data_files(file: File, opener: Opener) -> list[File]:
 
 @contextmanager
 def _on_disk(file: File) -> Iterator[File]:
-    """A file that SimpleITK can open: if in an archive or oddly named, a temporary copy under its last name."""
-    if not file.member and file.path.isprintable():
+    """A file that SimpleITK can open: if it is in an archive or oddly named, a temporary copy."""
+    if not file.member and file.path.isprintable() and file.path.endswith(VOLUME_SUFFIXES):
         yield file
         return
     with tempfile.TemporaryDirectory() as folder, Opener() as opener:
@@ -123,8 +123,8 @@ def _open_volume(file: File) -> Iterator[tuple["SimpleITK.ImageFileReader", Grid
                     opener.size(part)
             reader.SetFileName(local.path)
             reader.ReadImageInformation()
-            yield reader, _grid_of(reader, file)
-    except (*READ_ERRORS, KeyError, isal_zlib.error) as error:
+            yield reader, _grid_of(reader, reader.GetNumberOfComponents(), file)
+    except READ_ERRORS as error:
         cause = str(error).strip().splitlines()[-1].split("): ")[-1].rstrip(".")
         raise InputError(
             f"{file}: is cut off or cannot be read ({cause}). Copy or export it again."
@@ -150,7 +150,7 @@ def read_volume(file: File) -> Volume:
 def volume_of(image: "SimpleITK.Image", name: object) -> Volume:
     import SimpleITK
 
-    grid = _grid_of(image, name)
+    grid = _grid_of(image, image.GetNumberOfComponentsPerPixel(), name)
     return Volume(SimpleITK.GetArrayViewFromImage(image).reshape(grid.shape), grid, owner=image)
 
 
@@ -160,11 +160,10 @@ def _voxel_bytes(reader: "SimpleITK.ImageFileReader") -> int:
     return SimpleITK.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
 
 
-def _grid_of(image: "SimpleITK.Image | SimpleITK.ImageFileReader", name: object) -> Grid:
+def _grid_of(image: "SimpleITK.Image | SimpleITK.ImageFileReader", components: int, name: object) -> Grid:
     """The grid of a scalar image with two or three axes, or more of length one."""
     size, count = image.GetSize(), image.GetDimension()
-    components = getattr(image, "GetNumberOfComponentsPerPixel", None) or image.GetNumberOfComponents
-    if components() > 1 or any(length > 1 for length in size[3:]):
+    if components > 1 or any(length > 1 for length in size[3:]):
         raise InputError(
             f"{name}: holds several values for each voxel (colour, time or layers). Save one 3-D volume."
         )
