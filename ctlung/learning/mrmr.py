@@ -1,0 +1,122 @@
+"""Minimum redundancy, maximum relevance: a score for every feature, with no classifier."""
+
+from numbers import Integral
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags, check_X_y
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ctlung.errors import InputError
+
+# Keeps a quotient finite for a feature that separates the classes perfectly, or is uncorrelated with the rest.
+_FLOOR = 1e-3
+
+
+class ClassMoments:
+    """All that the filters read from a table, with each feature scaled to unit variance.
+
+    Attributes
+    ----------
+    means : ndarray (class, feature)
+    correlation, within : ndarray (feature, feature)
+        Covariance of all rows, and of the rows about their class's mean. Both are 0 for a constant feature.
+    f_statistic : ndarray (feature,)
+    """
+
+    def __init__(self, X: np.ndarray, y: np.ndarray) -> None:
+        check_classification_targets(y)
+        classes, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+        if len(classes) < 2:
+            raise InputError(f"The labels hold one class, {classes[0]}. Selection needs two or more.")
+        self.varies = X.max(axis=0) > X.min(axis=0)
+        scaled = X - X.mean(axis=0, dtype=float)
+        scaled /= np.where(self.varies, scaled.std(axis=0), np.inf)
+        self.means = np.stack([scaled[codes == code].mean(axis=0) for code in range(len(classes))])
+        self.correlation = scaled.T @ scaled / len(X)
+        between = self.means.T * (counts / len(X)) @ self.means
+        self.within = self.correlation - between
+        freedom = max(len(X) - len(classes), 1) / (len(classes) - 1)
+        self.f_statistic = freedom * between.diagonal() / self.within.diagonal().clip(_FLOOR**2)
+
+    def mrmr(self) -> tuple[np.ndarray, np.ndarray]:
+        """The features in the order of picking, and each feature's value when it was picked."""
+        count = len(self.varies)
+        order, scores, overlap = np.empty(count, int), np.zeros(count), np.zeros(count)
+        relevance = np.where(self.varies, self.f_statistic, -_FLOOR)
+        for picked in range(count):
+            values = relevance / (overlap / picked).clip(_FLOOR) if picked else relevance
+            best = order[picked] = values.argmax()
+            scores[best], relevance[best] = max(values[best], 0), -np.inf
+            overlap += np.abs(self.correlation[best])
+        return order, scores
+
+
+def mrmr_scores(X: ArrayLike, y: ArrayLike) -> np.ndarray:
+    """Each feature's mRMR score. It also serves as the ``score_func`` of scikit-learn's selectors.
+
+    Features are picked one by one, by their F statistic over their mean absolute Pearson correlation with
+    those already picked; the first by its F statistic alone. The score is that value. A constant scores 0.
+
+    Examples
+    --------
+    >>> mrmr_scores([[0, 5], [1, 5], [3, 5], [4, 5]], ["a", "a", "b", "b"]).round(1).tolist()
+    [18.0, 0.0]
+    """
+    return ClassMoments(*check_X_y(X, y, dtype=float)).mrmr()[1]
+
+
+def feature_count(name: str, wanted: float, available: int) -> int:
+    """An integer is a number of features, and a float a share of them."""
+    if isinstance(wanted, Integral) and wanted >= 1:
+        return min(int(wanted), available)
+    if isinstance(wanted, float) and 0 < wanted <= 1:
+        return max(1, int(wanted * available))
+    raise InputError(f"{name} is {wanted!r}. Give a whole number of features, or a share such as 0.25.")
+
+
+class FilterSelector(SelectorMixin, BaseEstimator):
+    """A selector that needs labels, and whose ``fit`` sets ``support_``."""
+
+    support_: np.ndarray
+
+    def _moments(self, X: ArrayLike, y: ArrayLike) -> ClassMoments:
+        return ClassMoments(*validate_data(self, X, y, dtype=float))
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+class MRMRSelector(FilterSelector):
+    """Keep the features that mRMR picks first.
+
+    Parameters
+    ----------
+    n_features : int or float
+        How many to keep, or what share.
+
+    Attributes
+    ----------
+    scores_ : ndarray
+        As from `mrmr_scores`.
+    order_ : ndarray
+        The features' indices, in the order of picking.
+    """
+
+    def __init__(self, n_features: float = 0.25) -> None:
+        self.n_features = n_features
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        self.order_, self.scores_ = self._moments(X, y).mrmr()
+        self.support_ = self.order_.argsort() < feature_count("n_features", self.n_features, len(self.order_))
+        return self
