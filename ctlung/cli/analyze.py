@@ -60,6 +60,7 @@ def analyze(
         Also write the findings in LUNA16's CSV form.
     """
     from ctlung.workflows.analyze import analyze
+    from ctlung.workflows.analyze_scan import Analysis
 
     result = analyze(
         path,
@@ -75,9 +76,9 @@ def analyze(
         dask=dask,
     )
     print(result)
-    if result.analyzed:
+    if isinstance(result, Analysis) or len(result.scans):
         print(f"Results are in {output}; open {output / 'report.html'}")
-    return report_failures(result.problems, output / "failures.csv")
+    return 0 if isinstance(result, Analysis) else report_failures(result.problems, output / "failures.csv")
 
 
 def demo(*, output: Output = Path("ctlung-demo")) -> int:

@@ -1,4 +1,4 @@
-"""Zernike moments and local binary patterns of the largest axial section, through mahotas."""
+"""Zernike moments (through mahotas) and local binary patterns of the largest axial section."""
 
 import numpy as np
 
@@ -18,13 +18,17 @@ ZERNIKE_COLUMNS = tuple(
     for index, (n, m) in enumerate(_ORDERS, 2)
 )
 
-_PATTERNS = sorted({min((code >> turn | code << 8 - turn) & 255 for turn in range(8)) for code in range(256)})
+_AROUND = ((1, 2), (0, 2), (0, 1), (0, 0), (1, 0), (2, 0), (2, 1), (2, 2))
+_PATTERNS, _PATTERN_OF = np.unique(
+    [min((code >> turn | code << 8 - turn) & 255 for turn in range(8)) for code in range(256)],
+    return_inverse=True,
+)
 LBP_COLUMNS = tuple(
     Column(
         f"{index:02}",
         "",
         f"Share of pixels whose brighter neighbours form {pattern:08b}, in any rotation",
-        known_as(mahotas=f"lbp[{index}] / pixels"),
+        known_as(skimage=f"local_binary_pattern(method='ror') == {pattern}, but for ties"),
     )
     for index, pattern in enumerate(_PATTERNS)
 )
@@ -44,8 +48,14 @@ def zernike_values(patch: Patch) -> list[float]:
 
 
 def lbp_values(patch: Patch) -> list[float]:
-    from mahotas.features.lbp import lbp_transform
-
+    # Not mahotas' lbp: in 1.4.19 its circle lies one pixel off the centre, so a dark spot is not 11111111.
     image, mask = patch.around(patch.largest_slice, 1, 1)
-    codes = lbp_transform(np.pad(image, 1, mode="edge"), radius=1, points=8)[1:-1, 1:-1][mask]
-    return (np.bincount(codes, minlength=256)[_PATTERNS] / codes.size).tolist()
+    padded = np.pad(image.astype(np.float64), 1, mode="edge")
+    rows, columns = image.shape
+    rises = [padded[y : y + rows, x : x + columns][mask] - image[mask] for y, x in _AROUND]
+    codes = np.zeros(len(rises[0]), np.intp)
+    for bit, rise in enumerate(rises):
+        # A diagonal point of the circle lies between four pixels, and is interpolated linearly.
+        on_circle = rise + (2**0.5 - 1) * (rises[bit - 1] + rises[(bit + 1) % 8]) if bit % 2 else rise
+        codes |= (on_circle > 0) << bit
+    return (np.bincount(_PATTERN_OF[codes], minlength=len(_PATTERNS)) / codes.size).tolist()

@@ -122,8 +122,8 @@ def glcm_matrix(
     """
     pairs = _Pairs(image, mask, levels, value_range, bin_width, distances, directions)
     list(pairs.matrices(merge=True, fold=False))
-    counts = pairs.counts.reshape(pairs.levels + 1, -1)[1:, 1 : pairs.levels + 1].astype(np.int64)
-    return counts + counts.T if symmetric else counts
+    counts = pairs.counts.reshape(pairs.lanes, pairs.levels + 1, -1)[0, 1:, 1 : pairs.levels + 1]
+    return (counts + counts.T if symmetric else counts).astype(np.int64)
 
 
 def check_binning(levels: int, value_range: tuple[float, float] | None, bin_width: float | None) -> None:
@@ -219,7 +219,9 @@ class _Pairs:
         self.offsets = [(z * grid.shape[1] + y) * grid.shape[2] + x for z, y, x in steps]
         self.flat = grid.ravel()
         self.shift = self.levels.bit_length()
-        self.counts = np.zeros((self.levels + 1) << self.shift, np.uint32)
+        size = (self.levels + 1) << self.shift
+        self.lanes = 4 if self.flat.size > 16 * size else 1
+        self.counts = np.zeros(self.lanes * size, np.uint32)
         self.cells = np.empty(self.levels**2 + 1, np.uint32)
 
     def matrices(self, merge: bool, fold: bool) -> Iterator[np.ndarray]:
@@ -229,7 +231,9 @@ class _Pairs:
         for offset in self.offsets:
             early, late = self.flat[: -abs(offset)], self.flat[abs(offset) :]
             first, second = (early, late) if offset > 0 else (late, early)
-            used = count_pairs(first, second, self.shift, fold, self.counts, self.cells, used, chunk)
+            used = count_pairs(
+                first, second, self.shift, fold, self.lanes, self.counts, self.cells, used, chunk
+            )
             if used and not merge:
                 yield self.cells[:used]
                 used = 0

@@ -28,6 +28,7 @@ def count_pairs(
     second: np.ndarray,
     shift: int,
     fold: bool,
+    lanes: int,
     counts: np.ndarray,
     cells: np.ndarray,
     used: int,
@@ -36,9 +37,12 @@ def count_pairs(
     """Add the pairs of two rows of levels to ``counts[i << shift | j]``; with ``fold``, as i <= j.
 
     ``cells[:used]`` lists the cells that are not zero; its new length is returned. ``chunk`` is room to work.
+    ``counts`` may be a power of two ``lanes`` long: neighbours mostly share a cell, and in copies of it
+    they need not wait for each other. The sum ends up in the first.
     """
     # With many more pairs than cells it is cheaper to look for the filled cells afterwards.
     dense = first.size > counts.size
+    lane = counts.size // lanes
     for start in range(0, first.size, chunk.size):
         size = chunk.size if chunk.size < first.size - start else first.size - start
         for at in range(size):
@@ -47,16 +51,9 @@ def count_pairs(
             cell = np.uint32(low << (shift & 15) | high) if fold else np.uint32(i << (shift & 15) | j)
             chunk[at] = cell if low != 0 else np.uint32(0)
         if dense:
-            # Neighbours mostly share a cell; two places at once need not wait for each other.
-            half = size // 2
-            for at in range(half):
-                one, other = chunk[at], chunk[np.uint64(at + half)]
-                if one != 0:
-                    counts[one] += 1
-                if other != 0:
-                    counts[other] += 1
-            if size % 2 and chunk[size - 1] != 0:
-                counts[chunk[size - 1]] += 1
+            for at in range(size):
+                if chunk[at] != 0:
+                    counts[np.uint32(chunk[at] + (at & lanes - 1) * lane)] += 1
         else:
             for at in range(size):
                 one = chunk[at]
@@ -66,8 +63,12 @@ def count_pairs(
                     cells[np.uint32(used)] = one
                     used += before == 0
     if dense:
+        for start in range(lane, counts.size, lane):
+            for at in range(lane):
+                counts[at] += counts[np.uint64(start + at)]
+                counts[np.uint64(start + at)] = 0
         used = 0
-        for at in range(counts.size):
+        for at in range(lane):
             cells[np.uint32(used)] = at
             used += counts[at] != 0
     return used
@@ -102,7 +103,7 @@ def describe_matrix(
         squares += weight * count
         products += weight * (i * j)
         logs += copies * (_COUNT_LOG_COUNT[count] if count < 1024 else count * np.log2(np.float64(count)))
-        highest = count if count > highest else highest
+        highest = float(count) if count > highest else highest
         marginals[0, np.uint32(i)] += weight
         marginals[1, np.uint32(j)] += weight
         marginals[2, np.uint32(i + j)] += weight

@@ -88,12 +88,13 @@ class Patch:
         largest = np.flatnonzero(self.slice_areas == self.slice_areas.max())
         return int(largest[len(largest) // 2])
 
-    def around(self, slices: ArrayLike, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
+    def around(self, slices: int | np.ndarray, rows: int, columns: int) -> tuple[np.ndarray, np.ndarray]:
         """Image and mask of some of the box's slices, with a margin as far as the image has one."""
-        box = grown(self.box[1:], (rows, columns), self.slab.shape[1:])
-        image = self.slab[(slices, *box)]
+        down, across = grown(self.box[1:], (rows, columns), self.slab.shape[1:])
+        image = self.slab[slices, down, across]
         mask = np.zeros(image.shape, bool)
-        mask[(..., *within(self.box[1:], box))] = self.mask[(slices,)]
+        down, across = within(self.box[1:], (down, across))
+        mask[..., down, across] = self.mask[slices]
         return image, mask
 
     @cached_property

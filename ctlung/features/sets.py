@@ -38,6 +38,7 @@ class Measurement:
         self, scan: Scan | ArrayLike, mask: ArrayLike | None = None, settings: GlcmSettings | None = None
     ) -> None:
         self.patch = Patch(scan, mask)
+        self._is_whole_scan = self.patch.is_scan and mask is None
         self.settings = settings or _DEFAULT_SETTINGS
         self._sets: dict[str, dict[str, float]] = {}
         self._reasons: dict[str, str] = {}
@@ -66,8 +67,16 @@ class Measurement:
 
     def cooccurrence(self, within_slices: bool) -> list[float]:
         patch, settings = self.patch, self.settings
-        directions = glcm.AXIAL_DIRECTIONS if within_slices else settings.directions
-        features = glcm.glcm_features(patch.image, patch.mask, **vars(settings) | {"directions": directions})
+        features = glcm.glcm_features(
+            patch.image,
+            patch.mask,
+            settings.levels,
+            settings.value_range,
+            bin_width=settings.bin_width,
+            distances=settings.distances,
+            directions=glcm.AXIAL_DIRECTIONS if within_slices else settings.directions,
+            merge=settings.merge,
+        )
         if math.isnan(features["contrast"]):
             patch.undefined("no two voxels form a pair")
         return list(features.values())
@@ -75,7 +84,9 @@ class Measurement:
     def kapur(self, binary: bool) -> list[float]:
         from ctlung.features.kapur_glcm import kapur_glcm_features
 
-        features = kapur_glcm_features(self.patch.native_square, binary=binary)
+        features = kapur_glcm_features(
+            self.patch.native_square, binary=binary, whole_slice=self._is_whole_scan
+        )
         if math.isnan(features["contrast"]):
             self.patch.undefined("the Kapur mask is empty")
         return [features[column.name] for column in glcm.COLUMNS]

@@ -89,9 +89,8 @@ def require_own(folder: PathLike, names: Iterable[str]) -> None:
 
 def is_result(file: Path) -> bool:
     """Whether ctlung wrote this file, so that results inside an input folder are not taken for input."""
-    return file.name.startswith(("lungs.", "nodules.")) and (
-        file.parent.name.startswith(".ctlung-partial-") or _is_own(file.parent, file.name)
-    )
+    is_partial = ".ctlung-partial-" in str(file)
+    return is_partial or ((file.parent / STATE_FOLDER).is_dir() and _is_own(file.parent, file.name))
 
 
 def checksum(file: Path) -> str:

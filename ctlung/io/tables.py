@@ -167,7 +167,8 @@ def _frame(
     lines = [line for line, _ in body]
     columns.update(parse_numbers({n: texts[n] for n in numbers if n in texts}, lines, separator, path))
     for name in texts.keys() - columns.keys():
-        columns[name] = pd.array([ESCAPED_FORMULA.sub("", text) for text in texts[name]], dtype="str")
+        cells = [ESCAPED_FORMULA.sub("", text) for text in texts[name]] if separator else texts[name]
+        columns[name] = pd.array(cells, dtype="str")
     return pd.DataFrame({name: columns[name] for name in texts}, index=pd.Index(lines, name="row"))
 
 
@@ -214,8 +215,8 @@ def _sheets(path: Path) -> Iterator[list[list[str]]]:
                 _check_size(path, sum(entry.file_size for entry in archive.infolist()))
         with CalamineWorkbook.from_path(path) as workbook:
             for name in workbook.sheet_names:
-                rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                yield [list(map(_as_text, row)) for row in rows]
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+                yield [list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: is not a readable workbook ({error}). Save it again as xlsx.") from error
 

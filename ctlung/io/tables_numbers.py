@@ -61,7 +61,8 @@ def parse_numbers(
             raise InputError(f"{where} is not a number. Correct it, or empty the cell.")
         if _EITHER_WAY.fullmatch(text):
             marks = text[-4]
-            if marks != (decimal or "."):
+            # A workbook has no separator, and its number cells come with a point.
+            if marks != (decimal or ".") and (separator or marks == ","):
                 raise InputError(
                     f"{where} may be a decimal or in thousands. Write all numbers with one decimal mark "
                     "and no thousands separator."

@@ -98,7 +98,7 @@ def find_regions(
 
 
 def _is_picture(file: Path) -> bool:
-    return file.suffix.lower() in PICTURE_SUFFIXES and not file.name.startswith(".")
+    return file.suffix.lower() in PICTURE_SUFFIXES and not file.name.startswith(".") and not is_result(file)
 
 
 def _lidc_id(name: str) -> str:
