@@ -20,7 +20,10 @@ from ctlung.io.lidc_xml import RATINGS, Reads, read_xml
 
 
 def outline_key(outlines: Iterable[tuple[float, bool, str]]) -> frozenset:
-    return frozenset((round(z_mm, 2), bool(inclusion), points) for z_mm, inclusion, points in outlines)
+    """What identifies a reading's outlines, less those of one point, which pylidc leaves out."""
+    return frozenset(
+        (round(z, 2), bool(inclusion), points) for z, inclusion, points in outlines if " " in points
+    )
 
 
 def as_text(points: np.ndarray) -> str:
@@ -63,13 +66,14 @@ def compare_with_pylidc(folder: Path) -> None:
             if f.kind == "nodule"
         )
         counts.update(f"{finding.kind} marks" for finding in reads.findings)
+        counts["readings with a one-point outline"] += sum(
+            f.kind == "nodule" and any(len(o.points) == 1 for o in f.outlines) for f in reads.findings
+        )
         counts["pylidc's readings"] += len(theirs)
         counts["of them equal in every point and rating"] += (wanted & found).total()
         for whose, extra in (("ours", found - wanted), ("pylidc's", wanted - found)):
             for key in extra:
-                print(
-                    f"  {name} {theirs.patient_id.iloc[0]}: only {whose}: {len(key[0])} outlines, ratings {key[1:]}"
-                )
+                print(f"  {name}: only {whose}: {len(key[0])} outlines, ratings {key[1:]}")
         annotations = without_images(reads)
         sizes, their_sizes = (
             Counter(len(n.readings) for n in annotations.nodules),
@@ -78,8 +82,8 @@ def compare_with_pylidc(folder: Path) -> None:
         counts["our nodules"] += sizes.total()
         counts["nodules in nodules.csv"] += their_sizes.total()
         counts["scans whose nodules have the same numbers of readings"] += sizes == their_sizes
-        if sizes != their_sizes:
-            print(f"  {name}: nodules by readings {dict(sizes)}, not {dict(their_sizes)}", *annotations.notes)
+        if sizes != their_sizes or annotations.notes:
+            print(f"  {name}: nodules by readings {dict(sizes)} and {dict(their_sizes)}", *annotations.notes)
     for what, count in counts.items():
         print(f"{what}: {count}")
 

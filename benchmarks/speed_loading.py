@@ -147,7 +147,6 @@ if __name__ == "__main__":
     for folder in _folders():
         tracemalloc.start()
         volume = load_scan(folder).hu
-        print(
-            f"{len(volume)} slices: peak {tracemalloc.get_traced_memory()[1] / volume.nbytes:.2f} x the volume"
-        )
+        peak = tracemalloc.get_traced_memory()[1]
+        print(f"{len(volume)} slices: peak {peak / volume.nbytes:.2f} x the volume")
         tracemalloc.stop()

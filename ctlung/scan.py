@@ -25,7 +25,7 @@ class Planes:
 
     ``origins_mm[k]`` is the patient (x, y, z) of image k's first pixel, and the two steps lead to the next
     row and the next column. For DICOM, ``uids`` and ``files`` give each image's SOP Instance UID and its
-    (path, member of a ZIP archive or "").
+    (path, member of a ZIP archive or ""). ``as_in_dicom`` is false if a converter may have flipped them.
     """
 
     origins_mm: np.ndarray
@@ -34,6 +34,7 @@ class Planes:
     shape: tuple[int, int]
     uids: tuple[str, ...] = ()
     files: tuple[tuple[str, str], ...] = ()
+    as_in_dicom: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,8 +157,9 @@ def why_not_hu(values: np.ndarray, field_mm: float) -> str:
     def share(start: float, stop: float) -> float:
         return np.count_nonzero((sample > start) & (sample < stop)) / sample.size
 
+    fills_8_bits = low >= 0 and high <= 255 and values.min() == 0 and 250 <= values.max() <= 255
     span = f"they run from {low:.4g} to {high:.4g}"
-    if (low >= -10 and high <= 10) or values.dtype.itemsize == 1 or (low == 0 and 250 <= high <= 255):
+    if (low >= -10 and high <= 10) or values.dtype.itemsize == 1 or fills_8_bits:
         return f"{span}, as after scaling or in a mask"
     if share(AIR_HU, -40) < 0.005 and share(900, 1150) > max(0.02, share(600, 850)):
         return "soft tissue lies near 1000 instead of 0, as when an intercept of -1024 is missing"

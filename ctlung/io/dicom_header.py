@@ -5,6 +5,7 @@ slice would take longer than reading the pixels.
 """
 
 import math
+import re
 from dataclasses import dataclass
 from io import BytesIO
 from typing import IO, Any, NamedTuple
@@ -65,6 +66,7 @@ RAW_DEFLATE = -isal_zlib.MAX_WBITS
 _PIXEL_DATA = 0x7FE00010
 _CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
 _OTHER_MODALITIES = ("MR", "PT", "NM", "US", "CR", "DX", "MG", "XA", "SEG", "SR", "RTDOSE", "RTSTRUCT")
+_REPORT_TYPES = re.compile(r"SCREEN|DOSE.?(INFO|REPORT)|\bPROT\b")
 _NATIVE = ("", *uid.UncompressedTransferSyntaxes)
 # What may tell apart two stacks that share a series UID and a geometry.
 STACK_LABELS = (
@@ -210,7 +212,8 @@ def _walk(data: bytes, values: _Values) -> tuple[int, int, int] | None:
     def at_pixels(tag: int, vr: str | None, length: int) -> bool:
         if int(tag) == _PIXEL_DATA:
             found.append((stream.tell(), length, deflated_at))
-        return bool(found)
+        # A run of zeros would be walked eight bytes at a time.
+        return bool(found) or not (length or tag)
 
     def collect(little_endian: bool, stop_when: Any) -> None:
         # Files that misstate their VR encoding are common, so look at the first element.
@@ -255,18 +258,19 @@ def _other_kind(values: _Values, has_pixels: bool) -> str:
         return "scout"
     if sop_class == uid.MediaStorageDirectoryStorage:
         return "DICOMDIR"
-    placed = "ImagePositionPatient" in values or "FrameGroups" in values
-    class_name = "" if sop_class in _CT_CLASSES else UID_dictionary.get(sop_class, ("",))[0]
-    is_whole = has_pixels and modality and placed
-    if "Storage" in class_name and ("Image" not in class_name or (has_pixels and not is_whole)):
-        return f"{class_name.removesuffix(' Storage')}, not a CT slice"
+    if sop_class not in _CT_CLASSES and sop_class in UID_dictionary:
+        name = UID_dictionary[sop_class][0]
+        # A damaged UID may happen to be that of a service.
+        if "Storage" in name:
+            return f"{name.removesuffix(' Storage')}, not a CT slice"
     if not has_pixels:
         return ""
     if sop_class not in _CT_CLASSES and not modality:
         return "DICOM of no stated modality, not CT"
     if values.short("SamplesPerPixel", 1) == 3 or "COLOR" in values.code("PhotometricInterpretation"):
         return "colour picture"
-    if "SCREEN" in image_type or ("DOSE" in image_type and not placed):
+    placed = values.keys() & {"ImagePositionPatient", "ImageOrientationPatient", "FrameGroups"}
+    if _REPORT_TYPES.search(image_type) or ("SECONDARY" in image_type and not placed):
         return "dose report or screen capture"
     return ""
 

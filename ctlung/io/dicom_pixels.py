@@ -24,9 +24,10 @@ _IMPOSSIBLE_HU = 10_000
 # GDCM ends the whole process on some damaged headers, so it decodes only JPEG, and only after a check.
 _PLUGINS = dict.fromkeys((uid.JPEG2000Lossless, uid.JPEG2000), "pillow")
 _PLUGINS |= dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls") | {uid.RLELossless: "pydicom"}
-_START_OF_FRAME = (0xFFC0, 0xFFC1, 0xFFC3)
+_START_OF_FRAME = (0xFFC0, 0xFFC1, 0xFFC3, 0xFFF7)
 _START_OF_SCAN = 0xFFDA
-_JPEG_SEGMENTS = {*_START_OF_FRAME, _START_OF_SCAN, 0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFFE0, 0xFFF0)}
+_JPEG_SEGMENTS = {*_START_OF_FRAME, _START_OF_SCAN, 0xFFC4, 0xFFDB, 0xFFDD, 0xFFF8, 0xFFFE}
+_JPEG_SEGMENTS |= set(range(0xFFE0, 0xFFF0))
 
 
 def stored_images(frames: Sequence[Frame], opener: Opener) -> Iterator[np.ndarray]:
@@ -90,7 +91,7 @@ def _decoded_images(stream: IO[bytes], pixels: Pixels, numbers: list[int]) -> It
         # JPEG decoders make up the rest of a stream that lacks its end marker.
         if syntax != uid.RLELossless and b"\xff\xd9" not in encoded[number][-16:]:
             raise EOFError("the compressed image ends early")
-        if syntax in uid.JPEGTransferSyntaxes:
+        if syntax in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes):
             _check_jpeg_header(encoded[number], pixels)
         yield get_decoder(syntax).as_array(encapsulate([encoded[number]]), **options)[0]
 

@@ -46,6 +46,7 @@ class Stack:
             (first.pixels.rows, first.pixels.columns),
             tuple(frame.uid for frame in self.frames),
             tuple(frame.file for frame in self.frames),
+            as_in_dicom=True,
         )
 
     @cached_property

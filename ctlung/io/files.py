@@ -99,9 +99,12 @@ def walk(path: Path) -> Iterator[File]:
     while pending:
         folder = pending.pop()
         real = os.path.realpath(folder)
-        if real in seen or not os.access(folder, os.R_OK | os.X_OK):
+        if real in seen:
             continue
         seen.add(real)
+        if not os.access(folder, os.R_OK | os.X_OK):
+            yield File(folder)  # so that it is reported as unreadable
+            continue
         with os.scandir(folder) as found:
             entries = sorted(found, key=lambda entry: entry.name)
         yield from (File(entry.path) for entry in entries if entry.is_file())

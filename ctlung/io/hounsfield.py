@@ -1,5 +1,7 @@
 """From a file's values on its own grid to a `Scan` in Hounsfield units."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ctlung.errors import InputError
@@ -10,6 +12,18 @@ from ctlung.scan import AIR_HU, Planes, Scan, why_not_hu
 Rescale = tuple[float, float]
 CLIPPED_NOTE = "Values above 32767 were clipped."
 _INT16 = np.iinfo(np.int16)
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A file's voxels as stored, with the file's own (slope, intercept)."""
+
+    stored: np.ndarray
+    grid: Grid
+    rescale: Rescale = (1.0, 0.0)
+    notes: tuple[str, ...] = ()
+    # Keeps alive the SimpleITK image that ``stored`` is a view of.
+    owner: object = None
 
 
 def combined(own: Rescale, stated: Rescale | None) -> Rescale:

@@ -133,13 +133,13 @@ def load_annotations(scan: Scan, path: PathLike | File | None = None) -> Annotat
     Parameters
     ----------
     scan : Scan
-        Loaded from DICOM, or from a LUNA16 file named by its series UID.
+        Loaded from DICOM, or from a LUNA16 .mhd file named by its series UID.
     path : path, optional
         An XML file, or a folder or ZIP archive to search by series UID. By default, beside the slices.
     """
     name = scan.patient_id or "The scan"
-    if not scan.series_uid or scan.source is None:
-        raise InputError(f"{name}: has no series UID to match annotations by. Load the DICOM series.")
+    if not (scan.series_uid and scan.source and scan.source.as_in_dicom):
+        raise InputError(f"{name}: annotations refer to the pixels of a DICOM series. Load that series.")
     if isinstance(path, File):
         file: File | None = path
     elif path is not None and str(path).lower().endswith(".xml"):
@@ -169,7 +169,10 @@ def place_reads(reads: Reads, scan: Scan, name: object) -> Annotations:
         images = [_image_of(outline, space) for outline in finding.outlines]
         title = f"{finding.name!r} of reader {finding.reader}"
         if any((outline.points >= space.planes.shape).any() for outline in finding.outlines):
-            raise InputError(f"{name}: {title} lies outside the images. Load the series as TCIA delivers it.")
+            if finding.kind == "nodule":
+                raise InputError(f"{name}: {title} lies outside the images. Load the series as TCIA has it.")
+            notes.append(f"{title} is a point outside the images, and was left out.")
+            continue
         drawn = [(k, outline) for k, outline in zip(images, finding.outlines, strict=True) if k is not None]
         if len(drawn) < len(images):
             notes.append(f"{title} is marked on {len(images) - len(drawn)} slice(s) that the scan lacks.")

@@ -8,6 +8,7 @@ from ctlung.errors import InputError
 from ctlung.io.atomic import atomic_files
 from ctlung.io.files import File, PathLike, existing
 from ctlung.io.geometry import Grid, to_axial
+from ctlung.io.nifti import write_nifti
 from ctlung.io.placing import paste
 from ctlung.io.volumes import VOLUME_SUFFIXES, read_volume, volume_suffix
 from ctlung.scan import Scan
@@ -67,15 +68,17 @@ def _read(path: PathLike, scan: Scan, segment: int | None, merge: bool) -> np.nd
 
 def save_mask(mask: np.ndarray, scan: Scan, path: PathLike) -> None:
     """Write a bool or label mask in patient coordinates, as NIfTI, NRRD or MetaImage by the path's ending."""
-    import SimpleITK
-
     if not str(path).endswith(VOLUME_SUFFIXES):
         raise InputError(f"{path}: end the mask's name in one of {', '.join(VOLUME_SUFFIXES)}.")
-    image = scan.to_sitk(mask)
-    path = Path(path).expanduser()
+    path, labels = Path(path).expanduser(), scan.as_labels(mask)
     # A folder, because .mhd and .nhdr come with a second file.
     with atomic_files(path.parent) as staging:
+        if volume_suffix(path).startswith(".nii"):
+            write_nifti(labels, Grid.of(scan), staging / path.name)
+            return
+        import SimpleITK
+
         try:
-            SimpleITK.WriteImage(image, str(staging / path.name), useCompression=True, compressionLevel=1)
+            SimpleITK.WriteImage(scan.to_sitk(labels), str(staging / path.name), useCompression=True)
         except RuntimeError as error:
             raise OSError(f"{path}: could not be written. Check the free space.") from error

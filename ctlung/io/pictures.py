@@ -10,6 +10,7 @@ from ctlung.io.files import PathLike, existing
 from ctlung.io.limits import MOST_PICTURE_PIXELS
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
 
 
 def load_picture(path: PathLike, *, color: bool = False) -> np.ndarray:
@@ -35,9 +36,6 @@ def load_picture(path: PathLike, *, color: bool = False) -> np.ndarray:
         raise InputError(f"{path}: is not a whole PNG, JPEG, TIFF or BMP picture. Save it again.") from error
 
 
-_FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
-
-
 def _as_array(picture: Image.Image, color: bool) -> np.ndarray:
     if picture.mode[0] in "IF":
         grey = np.asarray(picture)
@@ -45,4 +43,5 @@ def _as_array(picture: Image.Image, color: bool) -> np.ndarray:
         return np.dstack([grey] * 3) if color else grey
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "black"), picture.convert("RGBA"))
-    return np.array(picture.convert("RGB" if color else "L"))
+    mode = "RGB" if color else "L"
+    return np.array(picture if picture.mode == mode else picture.convert(mode))

@@ -1,28 +1,35 @@
 """NIfTI, NRRD and MetaImage files, through SimpleITK.
 
-ITK returns made-up voxels for a cut-off NIfTI or a damaged MetaImage, and for ``a.nii.gz`` those of an
-``a.nii`` beside it. So NIfTI voxels are read here, and MetaImage data is checked first.
+ITK returns made-up voxels for damaged MetaImage data, so that is checked first.
 """
 
 import math
 import re
 import shutil
-import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import isal_zlib
 
 from ctlung.errors import InputError
 from ctlung.io.files import READ_ERRORS, File, Opener
 from ctlung.io.geometry import Grid
-from ctlung.io.hounsfield import CLIPPED_NOTE, Rescale, build_scan, combined, rescale_into, rescale_note
+from ctlung.io.hounsfield import (
+    CLIPPED_NOTE,
+    Rescale,
+    Volume,
+    build_scan,
+    combined,
+    rescale_into,
+    rescale_note,
+)
 from ctlung.io.limits import check_volume_size
+from ctlung.io.nifti import read_nifti
 from ctlung.scan import Scan
 
 if TYPE_CHECKING:
@@ -37,31 +44,7 @@ _READERS = {
     ".mhd": "MetaImageIO",
 }
 VOLUME_SUFFIXES = tuple(_READERS)
-_NIFTI_TYPES = {
-    2: "u1",
-    4: "i2",
-    8: "i4",
-    16: "f4",
-    64: "f8",
-    256: "i1",
-    512: "u2",
-    768: "u4",
-    1024: "i8",
-    1280: "u8",
-}
 _CHUNK_BYTES = 2**20
-
-
-@dataclass(frozen=True, eq=False)
-class Volume:
-    """A file's voxels as stored, with the file's own (slope, intercept)."""
-
-    stored: np.ndarray
-    grid: Grid
-    rescale: Rescale = (1.0, 0.0)
-    notes: tuple[str, ...] = ()
-    # Keeps alive the SimpleITK image that ``stored`` is a view of.
-    owner: object = None
 
 
 def volume_suffix(name: object) -> str:
@@ -141,7 +124,7 @@ def read_volume(file: File) -> Volume:
     with _open_volume(file) as (reader, grid):
         local = File(reader.GetFileName())
         if reader.GetImageIO() == "NiftiImageIO":
-            return _read_nifti(local, grid)
+            return read_nifti(Path(local.path), grid)
         if reader.GetImageIO() == "MetaImageIO":
             _check_metaimage(local, math.prod(grid.shape) * _voxel_bytes(reader))
         return volume_of(reader.Execute(), file)
@@ -176,33 +159,6 @@ def _grid_of(image: "SimpleITK.Image | SimpleITK.ImageFileReader", components: i
     grid = Grid((*size, 1)[:3][::-1], origin, steps[::-1])
     check_volume_size(grid.shape, name)
     return grid
-
-
-def _read_nifti(file: File, grid: Grid) -> Volume:
-    with Path(file.path).open("rb") as plain:
-        stream = igzip.open(plain) if plain.peek(2)[:2] == b"\x1f\x8b" else plain
-        header = stream.read(348)
-        order = {b"\x5c\1\0\0": "<", b"\0\0\1\x5c": ">"}.get(header[:4])
-        if not order:
-            raise OSError("it is not NIfTI-1")
-        (code,) = struct.unpack_from(order + "h", header, 70)
-        offset, slope, intercept = struct.unpack_from(order + "3f", header, 108)
-        if code not in _NIFTI_TYPES:
-            raise OSError("its voxels are not real numbers")
-        stored = np.empty(grid.shape, order + _NIFTI_TYPES[code])
-        stream.seek(max(int(offset), 352))
-        if stream.readinto(stored.reshape(-1).view(np.uint8).data) < stored.nbytes:
-            raise EOFError("it ends early")
-        stream.read(1)  # gzip checks the CRC at the end.
-    qform, sform = struct.unpack_from(order + "2h", header, 252)
-    notes = () if qform or sform else ("The file states no orientation, so left and right may be swapped.",)
-    affine = np.reshape(struct.unpack_from(order + "12f", header, 280), (3, 4)) * [[-1], [-1], [1]]
-    sheared = Grid(grid.shape, affine[:, 3], affine[:, :3].T[::-1])
-    # ITK cannot hold the shear of a tilted gantry, and falls back on the qform, which lacks it.
-    if sform and 0 < abs(np.linalg.det(sheared.steps)) < 0.9999 * sheared.spacing.prod():
-        grid = sheared
-    scaled = slope != 0 and math.isfinite(slope + intercept)
-    return Volume(stored, grid, (slope, intercept) if scaled else (1.0, 0.0), notes)
 
 
 def _check_metaimage(file: File, needed_bytes: int) -> None:
@@ -245,6 +201,9 @@ def scan_from_volume(volume: Volume, rescale: Rescale | None, name: object) -> S
 
 
 def load_volume(file: File, rescale: Rescale | None) -> Scan:
-    scan = scan_from_volume(read_volume(file), rescale, file)
+    volume = read_volume(file)
+    scan = scan_from_volume(volume, rescale, file)
     patient_id, series_uid = identify(file)
-    return replace(scan, patient_id=patient_id, series_uid=series_uid)
+    # LUNA16's MetaImage files keep DICOM's rows and columns.
+    source = replace(volume.grid.planes(), as_in_dicom=bool(series_uid) and volume_suffix(file) == ".mhd")
+    return replace(scan, patient_id=patient_id, series_uid=series_uid, source=source)

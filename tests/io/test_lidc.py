@@ -2,6 +2,7 @@ import zipfile
 
 import numpy as np
 import pytest
+import SimpleITK
 from skimage.measure import points_in_poly
 
 from ctlung import InputError, load_mask, load_scan
@@ -126,3 +127,21 @@ def test_real_readings_equal_the_seg_objects(data, tmp_path):
         for path in folder.rglob("*.xml"):
             packed.write(path, path.name)
     assert load_annotations(scan, tmp_path).nodules[0].center_mm == nodule.center_mm
+
+
+def test_luna16_files_take_annotations_but_converted_ones_do_not(phantom, tmp_path):
+    slices = phantom.slices("prone")
+    save(slices, tmp_path / "dicom")
+    write_xml(
+        tmp_path / "1.xml", slices[0], reading(square(slices[4], 4, 14)) + reading(square(slices[4], 99, 99))
+    )
+    expected = load_annotations(load_scan(tmp_path / "dicom"), tmp_path)
+    assert "outside the images" in expected.notes[0]
+    image = SimpleITK.ReadImage(SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path / "dicom")))
+    luna, converted = (tmp_path / f"{slices[0].SeriesInstanceUID}{suffix}" for suffix in (".mhd", ".nii"))
+    for path in (luna, converted):
+        SimpleITK.WriteImage(image, str(path))
+    found = load_annotations(load_scan(luna), tmp_path)
+    assert found.nodules[0].center_mm == pytest.approx(expected.nodules[0].center_mm)
+    with pytest.raises(InputError, match="DICOM series"):
+        load_annotations(load_scan(converted), tmp_path)

@@ -49,6 +49,9 @@ def test_saved_masks_read_back(phantom, scan, tmp_path, suffix):
     labels = two_labels(scan, phantom).astype(int) * 200
     save_mask(labels, scan, tmp_path / "new" / f"m{suffix}")
     assert np.array_equal(load_labels(tmp_path / "new" / f"m{suffix}", scan), labels)
+    image = SimpleITK.ReadImage(str(tmp_path / "new" / f"m{suffix}"))
+    assert np.array_equal(SimpleITK.GetArrayViewFromImage(image), labels)
+    assert image.IsSameImageGeometryAs(scan.to_sitk(), 1e-5)
 
 
 def test_simpleitk_and_numpy_both_ways(phantom, scan):
@@ -217,3 +220,17 @@ def test_empty_foreign_and_damaged_seg(phantom, scan, tmp_path):
     os.truncate(path, path.stat().st_size - 99)
     with pytest.raises(InputError, match="cut off"):
         load_mask(path, scan)
+
+
+def test_pyradiomics_takes_scan_and_mask_unchanged(patient, tmp_path):
+    extractor = pytest.importorskip("radiomics.featureextractor").RadiomicsFeatureExtractor()
+    extractor.disableAllFeatures()
+    extractor.enableFeaturesByName(firstorder=["Mean"], shape=["VoxelVolume"])
+    save(patient.slices("prone"), tmp_path)
+    scan = load_scan(tmp_path)
+    mask = two_labels(scan, patient) == 1
+    save_mask(mask, scan, tmp_path / "m.nii.gz")
+    for given in (scan.to_sitk(mask), str(tmp_path / "m.nii.gz")):
+        values = extractor.execute(scan.to_sitk(), given)
+        assert values["original_firstorder_Mean"] == pytest.approx(scan.hu[mask].mean())
+        assert values["original_shape_VoxelVolume"] == pytest.approx(mask.sum() * scan.voxel_volume_mm3)
