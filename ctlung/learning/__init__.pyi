@@ -1,3 +1,4 @@
+from .adaptive_ga import AdaptiveGASelector as AdaptiveGASelector
 from .export import export_model as export_model
 from .genetic_search import GeneticNetworkClassifier as GeneticNetworkClassifier
 from .genetic_search import GeneticSVMClassifier as GeneticSVMClassifier
@@ -5,4 +6,6 @@ from .iteo_mlp import ITEOMLPClassifier as ITEOMLPClassifier
 from .iteo_selector import ITEOSelector as ITEOSelector
 from .model import Model as Model
 from .model import load_model as load_model
+from .mrmr import MRMRSelector as MRMRSelector
+from .mrmr import mrmr_scores as mrmr_scores
 from .network_classifier import NetworkClassifier as NetworkClassifier

@@ -1,7 +1,7 @@
 """Agrawal et al.'s genetic search for a classifier's settings. Fitness is the lowest validation error."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,8 @@ _SETTING_BOUNDS = {"step_size": (0.0, 1.0), "momentum": (0.0, 0.99)}
 
 
 class _GeneticSearch(ChainClassifier):
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     population: int
     generations: int
     max_seconds: float

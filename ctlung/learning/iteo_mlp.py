@@ -50,7 +50,7 @@ class ITEOMLPClassifier(ChainClassifier):
         self,
         hidden: int = 10,
         *,
-        weight_limit: float = 2.0,
+        weight_limit: float = 3.0,
         population: int = 50,
         max_iter: int = 500,
         form: Form = "centered",

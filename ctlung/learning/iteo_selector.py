@@ -1,7 +1,7 @@
 """Shan and Rezaei's feature selection: ITEO searches for the subset with the best Matthews correlation."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -54,6 +54,8 @@ class ITEOSelector(SelectorMixin, BaseEstimator):
     >>> ITEOSelector(random_state=0).fit(X, X[:, 1] > X[:, 4]).get_support()[[1, 4]].tolist()
     [True, True]
     """
+
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,

@@ -200,12 +200,12 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 def _decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     match value:
+        case {"step": name}:
+            return STEPS[name](**{key: _decode(value[key], arrays) for key in value if key != "step"})
         case {"array": name}:
             return arrays[name]
         case {"trees": nodes}:
             return Trees.from_arrays({name: _decode(part, arrays) for name, part in nodes.items()})
-        case {"step": name}:
-            return STEPS[name](**{key: _decode(value[key], arrays) for key in value if key != "step"})
         case list():
             return tuple(_decode(item, arrays) for item in value)
     return value

@@ -1,6 +1,6 @@
 """MLP, generalised feed-forward and modular networks, trained by a learning rule."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,8 @@ from ctlung.optimize.search import require_range
 
 class TrainedByRule(ChainClassifier):
     """What a plain and a genetically tuned network share."""
+
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     wiring: Wiring
     activation: Activation

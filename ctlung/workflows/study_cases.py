@@ -126,8 +126,8 @@ def classes_of(cases: Cases) -> list[str]:
 def with_groups(cases: Cases, groups: PathLike | None = None, independent: bool = False) -> Cases:
     """Number the groups that must stay on one side of a split.
 
-    Rows are in one group if they share a patient, a series, a file, or a group in the table ``groups`` (path, group).
-    A row with neither patient nor group is refused, unless the user says that rows are ``independent``.
+    Rows are in one group if they share a patient, a series, a file, or a group in the table ``groups``
+    (path, group). A row with neither patient nor group is refused, unless rows are ``independent``.
     """
     table = cases.table
     named, cases = ([""] * len(table), cases) if groups is None else _looked_up(cases, groups, "group")

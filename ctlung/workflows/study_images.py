@@ -70,11 +70,12 @@ class ImageReader:
 
         jobs = run_jobs(replace(self, slices=slices)._measure, list(enumerate(images)), workers)
         results = {index: result for (index, _), result in progress(jobs, "Measuring", len(images))}
-        rows = []
+        rows: list[list[object]] = []
         for index, image in enumerate(images):
             result = results[index]
-            for item in [Problem(image.path, "", result.reason)] if isinstance(result, Failure) else result:
-                (problems if isinstance(item, Problem) else rows).append(item)
+            items = [Problem(image.path, "", result.reason)] if isinstance(result, Failure) else result
+            problems += [item for item in items if isinstance(item, Problem)]
+            rows += [item for item in items if isinstance(item, list)]
         if not rows:
             raise InputError(
                 problems[0].reason if problems else f"{path}: has no marked region. Give --masks."
