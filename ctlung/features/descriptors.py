@@ -50,7 +50,7 @@ def zernike_values(patch: Patch) -> list[float]:
 def lbp_values(patch: Patch) -> list[float]:
     # Not mahotas' lbp: in 1.4.19 its circle lies one pixel off the centre, so a dark spot is not 11111111.
     image, mask = patch.around(patch.largest_slice, 1, 1)
-    padded = np.pad(image.astype(np.float64), 1, mode="edge")
+    padded = np.pad(image.astype(np.result_type(image, np.float32)), 1, mode="edge")
     rows, columns = image.shape
     rises = [padded[y : y + rows, x : x + columns][mask] - image[mask] for y, x in _AROUND]
     codes = np.zeros(len(rises[0]), np.intp)

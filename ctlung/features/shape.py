@@ -31,6 +31,10 @@ _DEFINITIONS = [
 COLUMNS = tuple(Column(name, unit, meaning, known_as(*names)) for name, unit, meaning, *names in _DEFINITIONS)
 
 
+def sphere_diameter(volume: float) -> float:
+    return (6 * volume / math.pi) ** (1 / 3)
+
+
 def shape_values(patch: Patch) -> list[float]:
     dz, dy, dx = spacing = tuple(map(float, patch.spacing_mm))
     padded = np.zeros([size + 2 for size in patch.mask.shape], np.uint8)
@@ -48,7 +52,7 @@ def shape_values(patch: Patch) -> list[float]:
     least, minor, major = (4 * math.sqrt(max(value, 0)) for value in variances.tolist())
     return [
         volume,
-        (6 * volume / math.pi) ** (1 / 3),
+        sphere_diameter(volume),
         mesh_volume,
         surface,
         surface / mesh_volume,

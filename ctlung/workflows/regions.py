@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +13,13 @@ import numpy as np
 from ctlung.batch.journal import file_stamps
 from ctlung.errors import InputError
 from ctlung.features.patch import grown, within
-from ctlung.io.files import File
+from ctlung.features.shape import sphere_diameter
+from ctlung.io.files import File, Opener
 from ctlung.io.hounsfield import Rescale
 from ctlung.io.listing import ScanSource
 from ctlung.io.masks import load_labels
 from ctlung.io.pictures import load_picture
+from ctlung.io.volumes import data_files
 from ctlung.scan import Box, Scan, Triple, bounding_box
 
 Unmarked = Literal["refuse", "nodule", "slices"]
@@ -85,9 +88,10 @@ class MarkedImage:
     def stamp(self) -> object:
         files = [self.source] if isinstance(self.source, Path) else [*self.source.files]
         files += [*self.masks.values(), *([Path(self.annotations.path)] if self.annotations else [])]
-        files += [
-            mask.with_suffix(end) for mask in self.masks.values() for end in (".raw", ".zraw", ".raw.gz")
-        ]
+        with Opener() as opener, suppress(OSError, InputError):
+            files += [
+                Path(raw.path) for mask in self.masks.values() for raw in data_files(File(str(mask)), opener)
+            ]
         problem = "" if isinstance(self.source, Path) else self.source.problem
         return [file_stamps(files), problem, self.patient_id, self.label, list(self.masks), self.points]
 
@@ -138,7 +142,7 @@ class MarkedImage:
         voxels = np.argwhere(mask)
         x, y, z = scan.crop(box).to_world(voxels.mean(axis=0)).tolist()
         volume = len(voxels) * scan.voxel_volume_mm3
-        size = {"diameter_mm": (6 * volume / math.pi) ** (1 / 3), "volume_mm3": volume}
+        size = {"diameter_mm": sphere_diameter(volume), "volume_mm3": volume}
         facts = self._facts(name, x_mm=x, y_mm=y, z_mm=z, **size, notes=" ".join(scan.notes))
         return Region(*cut_out(scan, box, mask), facts | more)
 

@@ -1,8 +1,10 @@
 """Find the images under a path, and give each its marks."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from ctlung.batch.progress import counting
@@ -29,14 +31,11 @@ _POINT_ALIASES = {
 }
 
 
-def list_input(path: PathLike, series: str | None = None) -> Listing:
-    """What lies under a path, less the masks of earlier results. ``series`` keeps one scan."""
+def list_input(path: PathLike) -> Listing:
+    """What lies under a path, less the masks of earlier results."""
     with counting("Files listed") as count:
         listing = survey(path, count)
-    scans = [scan for scan in listing.scans if not is_result(scan.path)]
-    if series is not None and scans:
-        scans = [choose_series(scans, series, path)]
-    return Listing(listing.path, scans, listing.passed_over)
+    return replace(listing, scans=[scan for scan in listing.scans if not is_result(scan.path)])
 
 
 def relative_path(file: Path, root: PathLike) -> str:
@@ -59,42 +58,47 @@ def find_regions(
     """
     if sum(marks is not None for marks in (masks, points, annotations)) > 1:
         raise InputError("More than one of masks, points and annotations is given. Give one kind of marks.")
-    listing = list_input(path, series)
     given = _mask_files(masks) if masks is not None else {}
     taken = {file.resolve() for file in given.values()}
-    scans = [scan for scan in listing.scans if not taken or scan.path.resolve() not in taken]
+    listing = list_input(path)
+    listing = replace(listing, scans=[s for s in listing.scans if not taken or s.path.resolve() not in taken])
     loose = {Path(file.path): kind for file, kind in listing.passed_over.items() if not file.member}
-    if scans:
-        images = [MarkedImage(relative_path(scan.path, path), scan, _patient_of(scan)) for scan in scans]
-        beside = {
-            relative_path(f, path): f for f, kind in loose.items() if kind == "mask" and not is_result(f)
-        }
-    else:
+    if not listing.scans and points is None and annotations is None:
         pictures = {relative_path(f, path): f for f in loose if _is_picture(f) and f.resolve() not in taken}
-        beside = {name: file for name, file in pictures.items() if is_named_as_mask(name)}
-        if len(beside) == len(pictures):
-            beside = {}
-        images = [
-            MarkedImage(name, file, _lidc_id(name)) for name, file in pictures.items() if name not in beside
-        ]
-        if not images or points is not None or annotations is not None:
-            Listing(listing.path, [], listing.passed_over).require_scans()
-    _label_by_folder(images, are_scans=bool(scans))
+        if pictures:
+            return _marked_pictures(pictures, given)
 
+    scans = listing.require_scans()
+    every = [MarkedImage(relative_path(scan.path, path), scan, _patient_of(scan)) for scan in scans]
+    _label_by_folder(every, are_scans=True)
+    images = every if series is None else [every[scans.index(choose_series(scans, series, path))]]
     if points is not None:
         problems = _add_points(images, points)
         return [image for image in images if image.points], problems
-    problems = _add_masks(images, given or beside) if annotations is None else []
-    if scans and masks is None:
+    beside = {relative_path(f, path): f for f, kind in loose.items() if kind == "mask" and not is_result(f)}
+    problems = _add_masks(every, images, given or beside) if annotations is None else []
+    if masks is None:
         _add_annotations(images, annotations or path)
-    if not scans and (given or beside):
-        problems += [
-            Problem(i.path, "", "No mask matches this picture. Name one like it.")
-            for i in images
-            if not i.masks
-        ]
-        images = [image for image in images if image.masks]
-    return images, [] if series is not None and masks is None else problems
+    return images, problems
+
+
+def _marked_pictures(
+    pictures: dict[str, Path], masks: dict[str, Path]
+) -> tuple[list[MarkedImage], list[Problem]]:
+    def marked(names: Iterable[str]) -> list[MarkedImage]:
+        images = [MarkedImage(name, pictures[name], _lidc_id(name)) for name in names]
+        _label_by_folder(images, are_scans=False)
+        return images
+
+    beside = {} if masks else {name: file for name, file in pictures.items() if is_named_as_mask(name)}
+    images = marked(name for name in pictures if name not in beside)
+    problems = _add_masks(images, images, masks or beside)
+    # Such a name as roi_001.png is no mask's if no picture has a mask.
+    if not masks and not any(image.masks for image in images):
+        return marked(pictures), []
+    reason = "No mask matches this picture. Name one like it."
+    problems += [Problem(image.path, "", reason) for image in images if not image.masks]
+    return [image for image in images if image.masks], problems
 
 
 def _is_picture(file: Path) -> bool:
@@ -136,16 +140,19 @@ def _mask_files(path: PathLike) -> dict[str, Path]:
     return {relative_path(file, path): file for file in files}
 
 
-def _add_masks(images: list[MarkedImage], masks: dict[str, Path]) -> list[Problem]:
+def _add_masks(every: list[MarkedImage], chosen: list[MarkedImage], masks: dict[str, Path]) -> list[Problem]:
     names: Names[MarkedImage] = Names()
-    for image in images if masks else ():
+    for image in every if masks else ():
         names.add(image, image.path, image.patient_id, image.series_uid)
-    problems = []
+    matches = {name: names.of_mask(name) for name in masks}
+    # A lone image takes masks of any name, unless the names are seen to mean something.
+    takes_all = len(chosen) == 1 and not any(len(owners) == 1 for owners in matches.values())
+    wanted, problems = set(chosen), []
     for name, file in masks.items():
-        owners = names.of_mask(name) if len(images) > 1 else images
+        owners = chosen if takes_all else [owner for owner in matches[name] if owner in wanted]
         if len(owners) == 1:
             owners[0].masks[name] = file
-        else:
+        elif owners or not matches[name]:
             problems.append(Problem(name, "", f"The mask {_mismatch(owners)}. Name it like its image."))
     return problems
 
@@ -176,9 +183,9 @@ def _add_points(images: list[MarkedImage], path: PathLike) -> list[Problem]:
     problems = []
     for line, row in zip(table.index, table.to_dict("records"), strict=True):
         x, y, z = (row[name] for name in _COORDINATES)
-        names = {key: row[key] for key in ("path", "series_uid", "patient_id") if row.get(key)}
+        names = {key: row[key] for key in ("series_uid", "path", "patient_id") if row.get(key)}
         owners = _owners(names, known) if names else images
-        if x + y + z != x + y + z:
+        if math.isnan(x + y + z):
             problems.append(Problem(Path(path).name, f"row {line}", "A coordinate is missing. Fill it in."))
         elif len(owners) == 1:
             owners[0].points.append(
@@ -201,17 +208,18 @@ def _spelled(name: str) -> str:
 def _names_of(image: MarkedImage) -> Iterable[str]:
     path = PurePosixPath(_spelled(image.path))
     names = [str(path), *path.parts, *map(str, path.parents[:-1]), image.patient_id, image.series_uid]
+    names += [str(image.source.path)] if isinstance(image.source, ScanSource) else []
     return {_spelled(name) for name in names if name}
 
 
 def _owners(names: dict[str, str], known: dict[str, list[MarkedImage]]) -> list[MarkedImage]:
-    """The scans that a row's path, series UID or patient names, narrowed by each in turn."""
+    """The scans that a row's series UID, path or patient names, narrowed by each in turn."""
     owners: list[MarkedImage] = []
-    for name in names.values():
+    for column, name in names.items():
         matches = known.get(_spelled(name), [])
         owners = [owner for owner in owners if owner in matches] or owners or matches
-    if "path" in names and _spelled(names["path"]) not in known:
-        return []
+        if column == "path" and not owners:
+            return []
     # The patient's other series must not stand in for the one that is named.
     uid = names.get("series_uid", "")
     is_uid = re.fullmatch(r"\d+(\.\d+){3,}", uid)

@@ -119,6 +119,13 @@ def test_masks_are_paired_by_name(mask, image):
     assert names.of_mask(mask) == ([image] if image else [])
 
 
+def test_one_chosen_scan_takes_only_its_own_mask(cases):
+    result = feature_table(cases, series="image/b.nii.gz", sets="shape")
+    assert result.table.region.tolist() == ["mask/b.nii.gz"] and not result.problems
+    result = feature_table(cases / "image/b.nii.gz", masks=cases / "mask", sets="shape")
+    assert result.table.region.tolist() == ["b.nii.gz"] and len(result.problems) == 2
+
+
 def test_each_label_is_a_row_and_one_voxel_has_reasons(cases, tmp_path):
     scan, mask = ball()
     labels = mask * 2
