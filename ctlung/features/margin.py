@@ -7,9 +7,11 @@ import numpy as np
 from ctlung.features.column import Column
 from ctlung.features.intensity import SOLID_HU
 from ctlung.features.patch import REACH_MM, Patch
+from ctlung.scan import bounding_box
 
 _EDGE_MM = 1.0
 _NEAR_MM = 2.0
+_MOST_DISC_MM = 8.0
 _EMPHYSEMA_HU = -950
 _NO_OUTSIDE = "the region fills its slices"
 
@@ -19,9 +21,11 @@ MARGIN_COLUMNS = (
     Column("contrast", "HU", "Mean of the 2 mm inside the outline minus that of the 2 mm outside"),
     Column("radial_gradient", "", "Outward fall over the gradient's whole size there; 1 for a clean edge"),
     Column(
-        "spiculation", "", "Share of the largest section that a disc of half its inner radius cannot reach"
+        "spiculation",
+        "",
+        "Share of notches in the sections once closed by a disc of the inner radius, to 8 mm",
     ),
-    Column("radial_variation", "", "Deviation over mean of that section's outline's distance to its centre"),
+    Column("radial_variation", "", "Deviation over mean of the largest section's radius"),
     Column("streaks", "HU/mm", "Root mean square gradient along the outline, 1 to 3 mm outside it"),
 )
 SURROUND_COLUMNS = (
@@ -67,12 +71,18 @@ def _outline_irregularity(patch: Patch) -> tuple[float, float]:
     pixel_mm = patch.spacing_mm[1:]
     section = np.pad(patch.mask[patch.largest_slice], 1)
     depth = distance_transform_edt(section, pixel_mm)
-    radius = depth.max() / 2
-    # Half a pixel of slack keeps the steps of a smooth outline from counting as spikes.
-    reached = distance_transform_edt(depth <= radius, pixel_mm) <= radius + max(pixel_mm) / 2
     points = np.argwhere(section) * pixel_mm
     radii = np.linalg.norm(points[depth[section] <= max(pixel_mm)] - points.mean(axis=0), axis=1)
-    return float(1 - reached[section].mean()), float(radii.std() / max(radii.mean(), 1e-9))
+
+    radius = min(depth.max(), _MOST_DISC_MM)
+    room = [(math.ceil(radius / step) + 1,) * 2 for step in pixel_mm]
+    area = closed = 0
+    for plane in patch.mask[patch.rim_slices]:
+        plane = np.pad(plane[bounding_box(plane)], room)
+        within_reach = distance_transform_edt(~plane, pixel_mm) <= radius
+        closed += np.count_nonzero(distance_transform_edt(within_reach, pixel_mm) > radius)
+        area += np.count_nonzero(plane)
+    return float(1 - area / closed), float(radii.std() / max(radii.mean(), 1e-9))
 
 
 def surround_values(patch: Patch) -> list[float]:

@@ -98,18 +98,22 @@ class Patch:
         return image, mask
 
     @cached_property
+    def rim_slices(self) -> np.ndarray:
+        """A few of the region's slices, evenly spread."""
+        filled = np.flatnonzero(self.slice_areas)
+        count = min(len(filled), _MOST_RIM_SLICES)
+        return filled[((np.arange(count) + 0.5) * len(filled) / count).astype(int)]
+
+    @cached_property
     def rim(self) -> tuple[np.ndarray, np.ndarray]:
-        """A few evenly spread slices, and each pixel's in-plane distance in mm outside the outline.
+        """The `rim_slices`, and each pixel's in-plane distance in mm outside the outline.
 
         Staying in the plane keeps thick slices, and volumes that end at the region, comparable.
         """
         from scipy.ndimage import distance_transform_edt
 
-        filled = np.flatnonzero(self.slice_areas)
-        count = min(len(filled), _MOST_RIM_SLICES)
-        chosen = filled[((np.arange(count) + 0.5) * len(filled) / count).astype(int)]
         pixel_mm = self.spacing_mm[1:]
-        image, mask = self.around(chosen, *(math.ceil(REACH_MM / step) + 2 for step in pixel_mm))
+        image, mask = self.around(self.rim_slices, *(math.ceil(REACH_MM / step) + 2 for step in pixel_mm))
         distance = np.full(mask.shape, -np.inf)
         for plane, inside in zip(distance, mask, strict=True):
             if not inside.all():
