@@ -9,6 +9,7 @@ readers' graded opinions and then calibrated. Its design is chosen inside each t
 
 import argparse
 import itertools
+import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import replace
@@ -24,7 +25,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.timing import data_folder
 from ctlung.batch.progress import progress
 from ctlung.evaluation.metrics import classification_scores
-from ctlung.evaluation.splits import Split, grouped_folds
+from ctlung.evaluation.splits import grouped_folds
 from ctlung.learning import steps
 from ctlung.learning.model import Model
 from ctlung.nodules.malignancy import MODELS, least_score
@@ -33,10 +34,12 @@ from training.folds import FOLDS, fold_of
 from training.malignancy_data import OWN, READERS, measured_variants
 
 # Standardised inputs stop here, so that one strange feature cannot decide a score.
-_MOST_DEVIATIONS = 4.0
+_MOST_DEVIATIONS = 3.0
 _SHARE_OF_ALTERED = 0.3
-_CALCIUM_C = 0.1
-_CALCIUM_COLUMNS = np.array([any(word in name for word in ("intens", "dens", "margin")) for name in COLUMNS])
+_CALCIUM_C = 1.0
+# Levels and edges only. Clipping makes calcium look even, and texture would take any even nodule for it.
+_CALCIUM_SIGNS = r"intensity_(mean|median|p90|maximum)$|(calcified|solid|contact)_fraction|margin_|shape_diam"
+_CALCIUM_COLUMNS = np.array([bool(re.search(_CALCIUM_SIGNS, name)) for name in COLUMNS])
 
 
 class Design(NamedTuple):
@@ -54,11 +57,12 @@ def _inputs(rows: pd.DataFrame) -> np.ndarray:
 
 def _opinion(rows: pd.DataFrame) -> np.ndarray:
     """The mean rating as a graded label, so that nodules rated near 3 teach too."""
-    return expit(3 * (rows["rating"].to_numpy() - 3))
+    return expit(4 * (rows["rating"].to_numpy() - 3))
 
 
 def _weights(rows: pd.DataFrame) -> np.ndarray:
-    return rows["readings"].to_numpy().clip(max=4) / 4
+    """More readers count for more, and so do crops, which are on the scanner's own grid."""
+    return rows["readings"].to_numpy().clip(max=4) / 4 * np.where(rows["kind"] == "crops", 2, 1)
 
 
 def _line(
@@ -141,7 +145,7 @@ def report_crops(rows: pd.DataFrame, repeats: int) -> None:
     crops = rows[(rows["kind"] == "crops") & rows["scored"] & (rows["variant"] == READERS)]
     areas = []
     for seed in progress(range(repeats), "Repeats on the crops"):
-        splits: list[Split] = grouped_folds(crops["malignant"], crops["patient_id"], FOLDS, seed)
+        splits = grouped_folds(crops["malignant"], crops["patient_id"], FOLDS, seed)
         scores = out_of_fold(rows, (crops["patient_id"].to_numpy()[held] for _, held in splits))
         areas.append(roc_auc_score(crops["malignant"], scores[crops.index]))
     print(

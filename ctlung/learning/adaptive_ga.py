@@ -57,7 +57,8 @@ class AdaptiveGASelector(FilterSelector):
     fitness : {"subset", "published"}
         The merit: how well the subset as a whole separates the classes, or its mean mRMR score.
     max_features : int or float
-        The most features to keep, or their share. A string with more stands for those that mRMR picks first.
+        The most features to keep; a float up to 1.0 is their share.
+        A string with more stands for those that mRMR picks first.
     alpha : float
     population, generations : int
     swap_probability : float
@@ -107,10 +108,14 @@ class AdaptiveGASelector(FilterSelector):
         self.max_mutation = max_mutation
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def check_settings(self) -> None:
+        feature_count("max_features", self.max_features, 1)
         require_choice("fitness", self.fitness, get_args(Fitness))
         require_range("alpha", self.alpha, 0, 1)
         require_range("generations", self.generations, 0)
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        self.check_settings()
         moments = self._moments(X, y)
         order, self.scores_ = moments.mrmr()
         most = feature_count("max_features", self.max_features, len(order))

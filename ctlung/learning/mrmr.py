@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ctlung.errors import InputError
 
-# Keeps a quotient finite for a feature that separates the classes perfectly, or is uncorrelated with the rest.
+# Keeps quotients finite for a feature that parts the classes perfectly, or is uncorrelated with the rest.
 _FLOOR = 1e-3
 
 
@@ -71,11 +71,11 @@ def mrmr_scores(X: ArrayLike, y: ArrayLike) -> np.ndarray:
 
 
 def feature_count(name: str, wanted: float, available: int) -> int:
-    """An integer is a number of features, and a float a share of them."""
-    if isinstance(wanted, Integral) and wanted >= 1:
-        return min(int(wanted), available)
+    """A float up to 1.0 is a share of the features, and any other whole value a number of them."""
     if isinstance(wanted, float) and 0 < wanted <= 1:
         return max(1, int(wanted * available))
+    if isinstance(wanted, Integral | float) and wanted >= 1 and wanted % 1 == 0:
+        return min(int(wanted), available)
     raise InputError(f"{name} is {wanted!r}. Give a whole number of features, or a share such as 0.25.")
 
 

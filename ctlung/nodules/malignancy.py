@@ -21,6 +21,7 @@ from ctlung.scan import Scan
 THRESHOLD = 0.5
 SHIPPED = ("best", "iteo", "modular")
 MODELS = Path(__file__).with_name("models")
+_DIAMETER = "diameter_mm"
 
 # The features of one trait move together, so the best model is explained by trait. Each is shown by one
 # column, and takes the columns with one of its prefixes that no earlier trait took.
@@ -86,6 +87,8 @@ class MalignancyModel:
         if measurement is None or measurement.settings != settings:
             measurement = Measurement(scan, mask, settings)
         features = measurement.features(sets_of(columns))
+        if _DIAMETER in columns:
+            features[_DIAMETER] = measurement.features("shape")[f"shape_{_DIAMETER}"]
         values = [features[name] for name in columns]
         score, pushes = self._score(np.array(values), np.eye(len(columns), dtype=bool))
         return score, [each for each in map(Driver, columns, values, pushes) if math.isfinite(each.value)]
@@ -155,7 +158,9 @@ def load_malignancy_model(
             )
         name, loaded = path.name, load_model(path)
     _malignant_index(name, loaded)
-    known = {column for each in SETS.values() for column in each.names}
+    if loaded.settings.get("whole_images"):
+        raise InputError(f"{name}: was trained on whole slices, not nodules. Apply it with `ctlung predict`.")
+    known = {_DIAMETER, *(column for each in SETS.values() for column in each.names)}
     if loaded.columns != COLUMNS and (unknown := [each for each in loaded.columns if each not in known]):
         raise InputError(
             f"{name}: needs {unknown[0]}, which is in none of the feature sets. Apply it with "

@@ -1,6 +1,7 @@
 """What the shipped malignancy model measures: feature sets of the mask, and of the nodule's core.
 
 The core is the part that the image itself sets off from the lung, so it hardly depends on who drew the mask.
+It is measured after slight smoothing, which evens out sharp and soft kernels.
 Nothing is read from slices without the mask, or from more than 10 mm beside it.
 """
 
@@ -35,7 +36,7 @@ def nodule_features(scan: Scan, mask: np.ndarray) -> np.ndarray:
     box = bounding_box(mask, [0, *(math.ceil(REACH_MM / step) + 4 for step in scan.spacing_mm[1:])])
     near, mask = replace(scan, hu=scan.hu[box].clip(*RANGE_HU)), mask[box].astype(bool)
     of_mask = Measurement(near, mask, _LEVELS).features(_SETS)
-    of_core = Measurement(near, _core(near, mask), _LEVELS).features(_SETS)
+    of_core = Measurement(*_core(near, mask), _LEVELS).features(_SETS)
     return np.array([*of_mask.values(), *of_core.values()])
 
 
@@ -54,9 +55,10 @@ def widened(mask: np.ndarray) -> np.ndarray:
     return wide
 
 
-def _core(scan: Scan, mask: np.ndarray) -> np.ndarray:
-    """What lies above half the nodule's height over the lung, in the mask or next to it."""
+def _core(scan: Scan, mask: np.ndarray) -> tuple[Scan, np.ndarray]:
+    """The scan, smoothed, and what in or next to the mask reaches half the nodule's height over the lung."""
     sigmas = [0, *(_SMOOTHING_MM / step for step in scan.spacing_mm[1:])]
     smooth = gaussian_filter(scan.hu, sigmas, output=np.float32)
     top = min(float(np.percentile(smooth[mask], 90, method="lower")), _SOFT_TISSUE_HU)
-    return widened(mask) & (smooth >= min((top + _LUNG_HU) / 2, top))
+    core = widened(mask) & (smooth >= min((top + _LUNG_HU) / 2, top))
+    return replace(scan, hu=smooth.round().astype(np.int16)), core

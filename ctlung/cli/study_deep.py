@@ -1,0 +1,75 @@
+"""``ctlung study deep``."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from cyclopts import Parameter
+
+from ctlung.cli.analyze import Flag, Output
+from ctlung.cli.study import Columns, ImageOptions, Input, StudyOptions, finish
+
+
+@Parameter(name="*", group="Method")
+@dataclass
+class _DeepOptions:
+    """The method's own options.
+
+    Parameters
+    ----------
+    backbone
+        A timm model's name, or a folder with its config.json and model.safetensors.
+    cache
+        The file that keeps the backbone's maps. By default it is in the output folder.
+    views
+        Views of each picture to train on. By default 6, or fewer for over 1,666 pictures.
+    flatten
+        Feed the whole map to the dense layers, as published: 26 million weights.
+    regularize
+        Standardised input, dropout, label smoothing and a falling learning rate. The paper has none.
+    epochs
+        Passes of the head over the pictures.
+    batch_size
+        By default 16, or what keeps an epoch to 64 steps.
+    fitness
+        Score a subset as a whole, or by its mean mRMR score as published.
+    max_features
+        The most features to keep: a number such as 20, or a share such as 0.25. 1 is all.
+    """
+
+    backbone: str = "densenet121.tv_in1k"
+    cache: Path | None = None
+    views: int | None = None
+    flatten: Flag = False
+    regularize: bool = True
+    epochs: int = 25
+    batch_size: int | None = None
+    fitness: Literal["subset", "published"] = "subset"
+    max_features: float = 0.25
+
+
+def deep(
+    path: Input,
+    /,
+    *,
+    output: Output,
+    columns: Columns = (),
+    options: StudyOptions | None = None,
+    images: ImageOptions | None = None,
+    method: _DeepOptions | None = None,
+) -> int:
+    """Train and score the method of Roy et al.: DenseNet121, channel attention, adaptive GA selection, KNN.
+
+    Parameters
+    ----------
+    path
+        Pictures in a folder for each class; scans with masks or LIDC XML; or a feature spreadsheet.
+    """
+    from ctlung.io.atomic import STATE_FOLDER
+    from ctlung.workflows.study_deep import study_deep
+
+    method = method or _DeepOptions()
+    method.cache = method.cache or output / STATE_FOLDER / "maps.sqlite"
+    shared = vars(options or StudyOptions()) | vars(images or ImageOptions()) | vars(method)
+    return finish(partial(study_deep, path, columns=columns, **shared), output)
