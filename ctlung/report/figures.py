@@ -1,6 +1,7 @@
 """Matplotlib figures for scripts. They need no display: call ``savefig``, or show them in a notebook."""
 
 import io
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +44,8 @@ def new_figure(rows: int = 1, columns: int = 1, size: tuple[float, float] = (5, 
 
 def plain(text: object) -> str:
     """A user's text as Matplotlib shows it unchanged, not as mathematics."""
-    return str(text).replace("$", r"\$")
+    # A legend drops a label that starts with an underscore.
+    return re.sub("^_", " _", str(text).replace("$", r"\$"))
 
 
 def plot_scan(
@@ -185,7 +187,7 @@ def plot_froc(curves: "Froc | Mapping[str, Froc]") -> Figure:
     figure, plot = new_figure()
     for name, curve in (curves if isinstance(curves, Mapping) else {"FROC": curves}).items():
         rates = np.geomspace(1 / 8, 8, 400)
-        sensitivity = np.interp(rates, curve.false_positives, curve.sensitivity)
+        sensitivity = curve.sensitivity_at(rates.tolist())
         plot.plot(rates, sensitivity, label=f"{plain(name)} (CPM {curve.cpm:.3f})")
     plot.set(
         xscale="log", xlim=(1 / 8, 8), ylim=(0, 1.02), xlabel="False positives a scan", ylabel="Sensitivity"
