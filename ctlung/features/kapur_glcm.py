@@ -10,11 +10,13 @@ from ctlung.features.patch import WINDOW_HU
 from ctlung.preprocessing import mean_filter, normalize_min_max, resize
 from ctlung.segmentation.body import segment_body
 from ctlung.segmentation.kapur import threshold_kapur
-from ctlung.segmentation.morphology import binary_closing, binary_opening, fill_holes
+from ctlung.segmentation.morphology import binary_closing, binary_erosion, binary_opening, fill_holes
 
 _SHAPE = (250, 250)
 _FILTER_PIXELS = 3
 _DISC_RADIUS_PIXELS = 2
+_SKIN_PIXELS = 3
+_SOFT_TISSUE_HU = 0
 # A chest fills about 350 mm.
 SLICE_PIXEL_MM = 1.4
 # Less spread than this is rounding in a flat area.
@@ -34,14 +36,18 @@ class KapurSteps(NamedTuple):
 def kapur_steps(image: np.ndarray, whole_slice: bool = False) -> KapurSteps:
     """Segment a 2-D image in which 0 to 1 stands for -1000 to 400 HU.
 
-    Around a lesion, the mask is the bright class. On a whole slice it is the dark class inside the body:
-    the lungs, with the nodules that filling their holes takes in. A flat image is its own mask.
+    Around a lesion, the mask is the bright class. On a whole slice it is the dark class among the body's
+    pixels below 0 HU: the lungs, with the nodules that filling their holes takes in.
+    A flat image is its own mask.
     """
     small = resize(image, _SHAPE)
     smooth = mean_filter(normalize_min_max(small) if np.ptp(small) > _FLAT else 0 * small, _FILTER_PIXELS)
     region = np.ones(_SHAPE, bool)
     if whole_slice:
-        region = segment_body(np.interp(small, (0, 1), WINDOW_HU), SLICE_PIXEL_MM)
+        hu = np.interp(small, (0, 1), WINDOW_HU)
+        # The blurred skin is dark, and filling that ring would fill the body. With bone in the histogram,
+        # the threshold jumps above soft tissue in most slices.
+        region = binary_erosion(segment_body(hu, SLICE_PIXEL_MM), _SKIN_PIXELS) & (hu < _SOFT_TISSUE_HU)
     if not region.any() or np.ptp(smooth[region]) < _FLAT:
         return KapurSteps(smooth, math.nan, region, region, region)
     threshold = threshold_kapur(smooth, region)

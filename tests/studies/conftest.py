@@ -1,0 +1,36 @@
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+
+@pytest.fixture
+def table():
+    """Sixty patients with two rows each. Only ``signal`` tells the classes apart."""
+    rng = np.random.default_rng(0)
+    sick = np.arange(120) >= 60
+    return pd.DataFrame(
+        {
+            "patient_id": [f"{number // 2:04}" for number in range(120)],
+            "label": np.where(sick, "cancer", "healthy"),
+            "signal": rng.normal(size=120) + 3 * sick,
+            **{f"noise_{number}": rng.normal(size=120) for number in range(4)},
+        }
+    )
+
+
+@pytest.fixture
+def pictures(tmp_path):
+    """Three folders of discs that differ in texture."""
+    rng = np.random.default_rng(0)
+    rows, columns = np.mgrid[-16:16, -16:16]
+    textures = {"plain": 0 * rows, "speckled": rng.normal(0, 25, rows.shape), "striped": 40 * np.sin(rows)}
+    for name, texture in textures.items():
+        (tmp_path / "pictures" / name).mkdir(parents=True)
+        for number in range(10):
+            disc = np.hypot(rows, columns) < rng.uniform(10, 13)
+            picture = 20 + disc * (160 + texture) + rng.normal(0, 2, rows.shape)
+            Image.fromarray(picture.clip(0, 255).astype(np.uint8)).save(
+                tmp_path / "pictures" / name / f"{number}.png"
+            )
+    return tmp_path / "pictures"
