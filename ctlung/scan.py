@@ -117,7 +117,8 @@ class Scan:
 
         image = SimpleITK.GetImageFromArray(self.hu if mask is None else self.as_labels(mask), isVector=False)
         image.SetSpacing([float(step) for step in self.spacing_mm[::-1]])
-        image.SetOrigin([float(place) for place in self.origin_mm])
+        # Rounded as in NIfTI, so that ITK finds a saved mask to lie in the same space.
+        image.SetOrigin(np.array(self.origin_mm, np.float32).tolist())
         return image
 
     def as_labels(self, mask: np.ndarray) -> np.ndarray:

@@ -11,3 +11,4 @@ from .masks import load_labels as load_labels
 from .masks import load_mask as load_mask
 from .masks import save_mask as save_mask
 from .pictures import load_picture as load_picture
+from .tables import read_feature_table as read_feature_table

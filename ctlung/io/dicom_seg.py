@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from pydicom import Dataset
 from pydicom.pixels import iter_pixels
 from pydicom.uid import generate_uid
 
-import ctlung
 from ctlung.errors import InputError
 from ctlung.io.atomic import atomic_file
 from ctlung.io.files import File, Opener, PathLike, walk
@@ -128,7 +128,7 @@ def save_seg(mask: np.ndarray, scan: Scan, path: PathLike, names: Sequence[str] 
     sizes = np.linalg.norm([planes.row_step_mm, planes.column_step_mm], axis=1)
     between = space_of(planes, scan).thickness_mm
     algorithm = highdicom.AlgorithmIdentificationSequence(
-        "ctlung", Code("123105", "DCM", "Histogram Analysis"), ctlung.__version__
+        "ctlung", Code("123105", "DCM", "Histogram Analysis"), version("ctlung")
     )
     segments = [
         highdicom.seg.SegmentDescription(
@@ -154,7 +154,7 @@ def save_seg(mask: np.ndarray, scan: Scan, path: PathLike, names: Sequence[str] 
             instance_number=1,
             manufacturer="ctlung",
             manufacturer_model_name="ctlung",
-            software_versions=ctlung.__version__,
+            software_versions=version("ctlung"),
             device_serial_number="0",
             series_description="ctlung segmentation, for research only",
             specific_character_set="ISO_IR 192",

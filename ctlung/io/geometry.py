@@ -1,6 +1,7 @@
 """Bring a volume from the grid it was stored on to the axial grid of a `Scan`."""
 
 import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,8 +73,8 @@ class Grid:
         if not grid.skewed_axes().any():
             return Grid(grid.shape, grid.origin, steps)
         corners = grid.corners()
-        counts = np.ceil(np.ptp(corners, axis=0)[::-1] / grid.spacing - 0.01).astype(int) + 1
-        return Grid(tuple(counts.tolist()), corners.min(axis=0), steps)
+        spans = np.ptp(corners, axis=0)[::-1] / grid.spacing
+        return Grid(tuple(math.ceil(span - 0.01) + 1 for span in spans), corners.min(axis=0), steps)
 
     def __str__(self) -> str:
         first, directions = self.origin.round(2).tolist(), (self.steps / self.spacing[:, None]).round(3) + 0.0
@@ -102,7 +103,8 @@ def to_axial(values: np.ndarray, grid: Grid, outside: float, name: object) -> np
     target = grid.axial()
     check_volume_size(target.shape, name)
     inverse = np.linalg.inv(grid.steps)
-    matrix, offset = target.steps @ inverse, (target.origin - grid.origin) @ inverse
+    # Rounded, so that a slice exactly on the edge does not fall outside.
+    matrix, offset = (target.steps @ inverse).round(9), ((target.origin - grid.origin) @ inverse).round(6)
     result = np.empty(target.shape, values.dtype)
     rows_stay_whole = not (skewed[2].any() or skewed[:, 2].any()) and target.shape[2] == grid.shape[2]
     sample = _sample_rows if rows_stay_whole else _sample_voxels

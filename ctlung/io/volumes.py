@@ -103,7 +103,11 @@ def _open_volume(file: File) -> Iterator[tuple["SimpleITK.ImageFileReader", Grid
         with _on_disk(file) as local:
             with Opener() as opener:
                 for part in data_files(local, opener):
-                    opener.size(part)
+                    opener.size(part)  # names a missing data file, which ITK does not
+                with opener.open(local) as stream:
+                    # ITK ends the whole process on such a MetaImage.
+                    if re.search(rb"\nNDims\s*=\s*\d\d", stream.read(1024)):
+                        raise OSError("it has too many dimensions")
             reader.SetFileName(local.path)
             reader.ReadImageInformation()
             yield reader, _grid_of(reader, reader.GetNumberOfComponents(), file)

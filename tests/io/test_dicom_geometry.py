@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import SimpleITK
+from pydicom import uid
 from scipy import ndimage
 
 from ctlung import InputError, load_scan
@@ -36,6 +37,13 @@ def test_tilted_series_put_anatomy_in_its_place(patient, tmp_path, angles):
     assert error(0) < 50
     assert all(error(0) < error(shift) for shift in np.r_[np.eye(3), -np.eye(3)] * 0.7)
     assert "tilted" in scan.notes[0]
+
+
+def test_turning_in_the_plane_keeps_the_end_slices(patient, tmp_path):
+    save(patient.tilted_slices(0, 33), tmp_path)
+    hu = load_scan(tmp_path).hu
+    assert len(hu) == 20
+    assert (hu > -1024).mean(axis=(1, 2)).min() > 0.3
 
 
 def test_a_repeated_slice_is_kept_once(patient, tmp_path):
@@ -127,6 +135,17 @@ def test_enhanced_multiframe(patient, tmp_path, layout):
     set_pixels(slices[3], slices[3].pixel_array - 1024, intercept=-500)
     save([enhanced(slices[1::2] + slices[::2])], tmp_path)
     patient.assert_is(load_scan(tmp_path))
+
+
+@pytest.mark.parametrize("syntax", [uid.ImplicitVRLittleEndian, uid.RLELossless])
+def test_enhanced_with_open_ended_sequences(phantom, tmp_path, syntax):
+    ds = enhanced(phantom.slices("coronal"))
+    for element in ds.iterall():
+        element.is_undefined_length = element.VR == "SQ"
+    if syntax.is_compressed:
+        ds.compress(syntax)
+    save([ds], tmp_path, syntax=syntax)
+    phantom.assert_is(load_scan(tmp_path))
 
 
 def test_limits_are_checked_before_memory_is_taken(phantom, tmp_path):

@@ -78,6 +78,14 @@ def test_grouping_consensus_and_label(phantom, tmp_path, ratings, label):
     assert nodule.center_mm == pytest.approx(phantom.world((4, 7, 7)))
 
 
+def test_a_correction_wins_over_the_file_it_replaces(phantom, tmp_path):
+    slices = phantom.slices()
+    save(slices, tmp_path)
+    write_xml(tmp_path / "1.xml", slices[0], reading(square(slices[4], 4, 8)))
+    write_xml(tmp_path / "2-correction.xml", slices[0], "")
+    assert load_annotations(load_scan(tmp_path)).nodules == ()
+
+
 def test_polygons_are_filled_like_scikit_image():
     random = np.random.default_rng(0)
     for _ in range(50):
