@@ -1,3 +1,6 @@
+from .froc import Froc as Froc
+from .froc import froc_curve as froc_curve
+from .froc import luna16_table as luna16_table
 from .metrics import Estimate as Estimate
 from .metrics import Scores as Scores
 from .metrics import classification_scores as classification_scores

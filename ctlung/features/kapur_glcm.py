@@ -17,6 +17,8 @@ _FILTER_PIXELS = 3
 _DISC_RADIUS_PIXELS = 2
 _SKIN_PIXELS = 3
 _SOFT_TISSUE_HU = 0
+# A threshold outside this has slid into the peak of one of them.
+_BETWEEN_LUNG_AND_FAT_HU = (-700, -150)
 # A chest fills about 350 mm.
 SLICE_PIXEL_MM = 1.4
 # Less spread than this is rounding in a flat area.
@@ -51,6 +53,9 @@ def kapur_steps(image: np.ndarray, whole_slice: bool = False) -> KapurSteps:
     if not region.any() or np.ptp(smooth[region]) < _FLAT:
         return KapurSteps(smooth, math.nan, region, region, region)
     threshold = threshold_kapur(smooth, region)
+    if whole_slice:
+        limits = (np.interp(_BETWEEN_LUNG_AND_FAT_HU, WINDOW_HU, (0, 1)) - small.min()) / np.ptp(small)
+        threshold = float(np.clip(threshold, *limits))
     mask = region & (smooth <= threshold) if whole_slice else smooth > threshold
     cleaned = binary_closing(binary_opening(fill_holes(mask), _DISC_RADIUS_PIXELS), _DISC_RADIUS_PIXELS)
     return KapurSteps(smooth, threshold, mask, cleaned, region)

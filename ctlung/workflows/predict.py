@@ -1,5 +1,7 @@
 """Apply a study's model to images or to a feature table."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -37,23 +39,14 @@ def predict(
         As in `ctlung.feature_table`.
     """
     model = model if isinstance(model, Model) else load_model(model)
-    if model.settings.get("method") == "deep" and not is_table(source):
+    marks = {"masks": masks, "points": points, "annotations": annotations}
+    reading: dict[str, Any] = {**marks, "rescale": rescale, "bridge_gaps": bridge_gaps, "workers": workers}
+    if "backbone" in model.settings and not is_table(source):
         from ctlung.workflows.study_deep import deep_features
 
-        cases = deep_features(model, source)
+        cases = deep_features(model, source, **reading)
     else:
-        cases = read_like(
-            source,
-            model.columns,
-            model.settings,
-            detect=True,
-            masks=masks,
-            points=points,
-            annotations=annotations,
-            rescale=rescale,
-            bridge_gaps=bridge_gaps,
-            workers=workers,
-        )
+        cases = read_like(source, model.columns, model.settings, detect=True, **reading)
     empty = unmeasured(cases)
     chances = np.full((len(empty), len(model.classes)), np.nan)
     chances[~empty] = model.predict_proba(cases.table[~empty])

@@ -147,10 +147,10 @@ def with_groups(cases: Cases, groups: PathLike | None = None, independent: bool 
             "if no two rows share a patient."
         )
     ties = [[tie.casefold() for tie in kind] for kind in (patients, named, own)]
-    return cases.assign(group=_joined([*ties, series, table["path"].tolist()]))
+    return cases.assign(group=joined_groups([*ties, series, table["path"].tolist()]))
 
 
-def _joined(kinds: list[list[str]]) -> np.ndarray:
+def joined_groups(kinds: list[list[str]]) -> np.ndarray:
     """A number for each row, equal for rows that any chain of shared, non-empty names connects."""
     count = len(kinds[0])
     first: dict[tuple[int, str], int] = {}
