@@ -10,6 +10,7 @@ from ctlung.errors import InputError
 
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _TIDY = str.maketrans({"\u2212": "-", "\u2013": "-"} | dict.fromkeys("'\u2019\u00a0\u202f\u2009"))
+_TIDY |= {full_width: full_width - 0xFEE0 for full_width in range(0xFF01, 0xFF5F)}
 _SPACED_THOUSANDS = re.compile(r"(?<=\d) (?=\d{3}\b)")
 _NUMBER = {
     decimal: re.compile(
@@ -20,8 +21,8 @@ _NUMBER = {
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def _tidy(text: str) -> str:
-    text = _SPACED_THOUSANDS.sub("", text.translate(_TIDY).lower())
+def _tidy(text: str, unit: str = "") -> str:
+    text = _SPACED_THOUSANDS.sub("", text.translate(_TIDY).lower().removesuffix(unit).strip())
     return "" if text in _MISSING else text
 
 
@@ -49,7 +50,8 @@ def parse_numbers(
             if not any(np.isinf(values).any() for values in plain.values()):
                 return plain
 
-    tidy = {name: list(map(_tidy, cells)) for name, cells in columns.items()}
+    units = {name: "mm" if name.endswith("_mm") else "" for name in columns}
+    tidy = {name: [_tidy(cell, units[name]) for cell in cells] for name, cells in columns.items()}
     shown = {marks for cells in tidy.values() for marks in map(_marks, cells) if len(marks) == 1}
     # Semicolons are used because the comma is the decimal mark.
     decimal = shown.pop() if len(shown) == 1 else "," if separator == ";" and not shown else ""

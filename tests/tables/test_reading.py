@@ -56,6 +56,7 @@ def test_a_workbook_is_searched_for_the_header(tmp_path):
         (["1.234", "2"], [1.234, 2]),
         (["1.234,5", "1,234"], [1234.5, 1.234]),
         (["1,234.5", "1.234"], [1234.5, 1.234]),
+        (["12 mm", "\uff11\uff0e\uff15"], [12, 1.5]),
         (["1 234,5", "n/a"], [1234.5, np.nan]),
     ],
 )
@@ -69,7 +70,7 @@ def test_the_other_cells_settle_a_number(saved, cells, expected):
     [
         ("patient_id,y\na,1", "no column x_mm .found patient_id, y"),
         ("", "no column"),
-        ("patient_id,x_mm\n\na,12 mm", "row 3, column x_mm: '12 mm' is not a number"),
+        ("patient_id,x_mm\n\na,12 cm", "row 3, column x_mm: '12 cm' is not a number"),
         ("patient_id,x_mm\na,inf", "not a number"),
         ('patient_id,x_mm\na,"1,234"', "decimal or in thousands"),
         ("patient_id;x_mm\na;1.234\nb;1,5", "decimal or in thousands"),
