@@ -15,6 +15,7 @@ from ctlung.scan import Scan, bounding_box
 
 WINDOWS_HU = {"lung": LUNG_WINDOW_HU, "tissue": (-160.0, 240.0)}
 
+_CHEST_WALL_MM = 25
 _LEAST_FIELD_MM = 48
 _MOST_PIXELS = 512  # along a side of one picture
 _PROJECTED_EVERY_MM = 2.5
@@ -70,7 +71,16 @@ def whole_slice(scan: Scan, lungs: np.ndarray, number: int = 0, nodule: Nodule |
     frame = Frame(AXIAL.position(scan, index), _paths(masks, AXIAL.pixel_mm(scan)))
     images = {name: _jpeg(scan.hu[index, None], window, quality=80) for name, window in WINDOWS_HU.items()}
     size = AXIAL.size_mm(scan).tolist()
-    return Panel("Whole slice", AXIAL.sides, size, [0, 0, *size], images, [frame], marks=marks)
+    return Panel("Slice", AXIAL.sides, size, _around_lungs(scan, lungs), images, [frame], marks=marks)
+
+
+def _around_lungs(scan: Scan, lungs: np.ndarray) -> list[float]:
+    """An axial square that shows the lungs and the chest wall, however wide the scanner's field was."""
+    shadow = lungs[:: len(lungs) // 16 + 1].any(axis=0)
+    rows, columns = bounding_box(shadow if shadow.any() else ~shadow)
+    low, high = np.array([[columns.start, rows.start], [columns.stop, rows.stop]]) * AXIAL.pixel_mm(scan)
+    side = float(min((high - low).max() + 2 * _CHEST_WALL_MM, AXIAL.size_mm(scan).max()))
+    return [*((low + high - side) / 2).tolist(), side, side]
 
 
 def close_up(scan: Scan, nodule: Nodule, plane: Plane, most_frames: int) -> Panel:

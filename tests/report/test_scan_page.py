@@ -88,7 +88,7 @@ def test_drivers_come_strongest_first(page):
 def test_no_findings_is_said_in_words(chest, box):
     page = scan_page(chest.scan.crop(box), chest.lungs[box], [], [])
     assert "No candidate reached" in page
-    assert "Whole slice" in page
+    assert "<b>Slice</b>" in page
 
 
 def test_stepping_moves_picture_outline_and_caption_together(page, in_browser):
