@@ -32,8 +32,8 @@ def threshold_kapur(
     image : array_like
         Values of any shape.
     mask : array_like, optional
-        Only values where it is not zero are counted. On CT, pass the body: air and padding
-        around it otherwise decide the result.
+        Only values where it is not zero are counted. To find lungs in CT, pass the body, and clip the
+        image to about -1000 to 400 HU: outside air or bone otherwise decides the result.
     classes : int
         Two give one threshold; more give a rising tuple of ``classes - 1``.
     bins : int, optional

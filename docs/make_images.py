@@ -1,0 +1,43 @@
+"""Remake docs/images from the manual's own examples: ``python docs/make_images.py``. Needs Chromium."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+
+import ctlung
+
+DOCS = Path(__file__).resolve().parent
+# Width and height of the page down to the end of its first finding.
+REPORT_WINDOW = "1200,1640"
+
+
+def screenshot(page: Path, picture: str) -> None:
+    flags = ["--headless", "--hide-scrollbars", "--disable-background-networking", "--user-data-dir=profile"]
+    flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    command = ["chromium", *flags, f"--window-size={REPORT_WINDOW}", f"--screenshot={picture}", page.as_uri()]
+    subprocess.run(command, check=True, capture_output=True)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        shutil.copytree(ctlung.synthetic.sample_path(), "sample_dicom")
+        for page in ("steps.md", "gallery.md"):
+            blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+            exec("\n".join(blocks), {})
+        ctlung.analyze("sample_dicom").save("out")
+        screenshot(Path("out/report.html").resolve(), "report.png")
+        (DOCS / "images").mkdir(exist_ok=True)
+        for picture in Path().glob("*.png"):
+            # A palette keeps the repository small.
+            small = Image.open(picture).convert("RGB").quantize(kmeans=1, method=Image.Quantize.MAXCOVERAGE)
+            small.save(DOCS / "images" / picture.name, optimize=True)
+
+
+if __name__ == "__main__":
+    main()
