@@ -86,10 +86,9 @@ class MalignancyModel:
         columns, settings = self.model.columns, GlcmSettings(**self.model.settings.get("glcm", {}))
         if measurement is None or measurement.settings != settings:
             measurement = Measurement(scan, mask, settings)
-        features = measurement.features(sets_of(columns))
-        if _DIAMETER in columns:
-            features[_DIAMETER] = measurement.features("shape")[f"shape_{_DIAMETER}"]
-        values = [features[name] for name in columns]
+        measured = [f"shape_{name}" if name == _DIAMETER else name for name in columns]
+        features = measurement.features(sets_of(measured))
+        values = [features[name] for name in measured]
         score, pushes = self._score(np.array(values), np.eye(len(columns), dtype=bool))
         return score, [each for each in map(Driver, columns, values, pushes) if math.isfinite(each.value)]
 

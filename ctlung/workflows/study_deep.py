@@ -21,7 +21,7 @@ from ctlung.learning.adaptive_ga import AdaptiveGASelector, Fitness
 from ctlung.learning.model import Model
 from ctlung.optimize.search import require_range
 from ctlung.workflows.study import positive_class, run_study
-from ctlung.workflows.study_cases import Cases, joined_groups, classes_of
+from ctlung.workflows.study_cases import Cases, classes_of, joined_groups
 from ctlung.workflows.study_deep_tiles import TileReader, TileSequence, with_digests
 from ctlung.workflows.study_deep_training import MapTrainer, Trainer, feature_names
 from ctlung.workflows.study_images import ImageReader
@@ -124,7 +124,9 @@ def study_deep(
     reader = TileReader(rescale=rescale, bridge_gaps=bridge_gaps, workers=workers)
     cases = prepare(reader.read(source, masks, points, annotations), labels, groups, independent, classes)
     cases = with_digests(cases)
-    cases = cases.assign(group=joined_groups([cases.groups.astype(str).tolist(), cases.table["digest"].tolist()]))
+    cases = cases.assign(
+        group=joined_groups([cases.groups.astype(str).tolist(), cases.table["digest"].tolist()])
+    )
     second = None if test is None else _second_collection(reader, test, cases, test_labels, test_groups)
     # What the study would refuse is refused before the backbone's long work.
     positive_class(classes_of(cases), positive)
@@ -189,10 +191,6 @@ def deep_features(
 ) -> Cases:
     """The rows of ``source``, with the features that a deep study's model needs."""
     settings = model.settings
-    if "backbone" not in settings:
-        loading = {"rescale": rescale, "bridge_gaps": bridge_gaps, "workers": workers}
-        marks = {"masks": masks, "points": points, "annotations": annotations}
-        return read_like(source, model.columns, settings, detect=True, **loading, **marks)
     require_torch()
     from ctlung.deep.backbone import Backbone
     from ctlung.deep.head import DenseHead

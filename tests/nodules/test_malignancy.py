@@ -1,0 +1,155 @@
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import ndimage
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import ctlung
+from ctlung import InputError, Scan, predict_malignancy
+from ctlung.io.lidc import load_annotations
+from ctlung.learning.export import export_model
+from ctlung.nodules.malignancy import MODELS, SHIPPED, explain_malignancy, load_malignancy_model
+from ctlung.scan import bounding_box
+
+
+def ball(diameter_mm, hu=30, noise_hu=15, spacing_mm=(2, 0.8, 0.8)):
+    reach = diameter_mm / 2 + 12
+    mask = np.linalg.norm(np.mgrid[tuple(slice(-reach, reach, step) for step in spacing_mm)], axis=0)
+    mask = mask < diameter_mm / 2
+    image = ndimage.gaussian_filter(np.where(mask, hu, -850.0), 0.6 if noise_hu else 0)
+    image += np.random.default_rng(0).normal(0, noise_hu, mask.shape)
+    return Scan(image.astype(np.int16), spacing_mm), mask
+
+
+def load_pair(folder, name):
+    scan = ctlung.load_scan(folder / "image" / f"{name}.nii.gz")
+    return scan, ctlung.load_mask(folder / "mask" / f"{name}.nii.gz", scan)
+
+
+@pytest.fixture(scope="module")
+def crops(data):
+    table = pd.read_csv(data / "crops/crops.csv").query("label != 'indeterminate'")[::5]
+    return [load_pair(data / "crops", name) for name in table["crop"]], table["label"] == "malignant"
+
+
+@pytest.mark.parametrize("noise_hu", [0, 15, 80])
+def test_the_score_rises_with_size(noise_hu):
+    small, middle, large = (predict_malignancy(*ball(size, noise_hu=noise_hu)) for size in (4, 9, 22))
+    assert 0 <= small < middle < large <= 1 and small < 0.3 and large > 0.7
+
+
+def test_a_calcified_nodule_is_benign():
+    assert predict_malignancy(*ball(12, hu=700)) < 0.1 < 0.5 < predict_malignancy(*ball(12))
+
+
+@pytest.mark.parametrize("hu", [-500, 30, 250])
+@pytest.mark.parametrize("diameter_mm", [30, 55, 100])
+def test_masses_are_malignant(diameter_mm, hu):
+    assert predict_malignancy(*ball(diameter_mm, hu, spacing_mm=(5, 0.8, 0.8))) > 0.75
+
+
+def test_the_drivers_name_the_cause():
+    score, drivers = explain_malignancy(*ball(20))
+    assert score == predict_malignancy(*ball(20))
+    assert drivers[0].name.startswith("size") and drivers[0].push > 1
+    assert drivers[0].value == pytest.approx(20, rel=0.03)
+    _, drivers = explain_malignancy(*ball(7, hu=900))
+    assert drivers[0].name.startswith("density") and drivers[0].push < -1
+
+
+@pytest.mark.parametrize("model", SHIPPED)
+@pytest.mark.parametrize("box", [np.s_[7:8, 18:19, 18:19], np.s_[7:8, 15:22, 15:22], np.s_[:, :, :]])
+def test_odd_masks_get_a_score(model, box):
+    scan, mask = ball(6)
+    mask = np.zeros(mask.shape, np.uint8)
+    mask[box] = 255
+    assert 0 <= predict_malignancy(scan, mask, model) <= 1
+
+
+def test_wrong_input_is_refused():
+    scan, mask = ball(20)
+    for wrong, finding in [
+        ((scan, mask & False), "empty"),
+        ((scan, mask[1:]), "shape"),
+        ((scan, None), "shape"),
+        ((scan.hu, mask), "Give a Scan"),
+        ((replace(scan, hu=scan.hu + 1024), mask), "Hounsfield"),
+        ((scan, mask, "itoe"), "best, iteo, modular"),
+    ]:
+        with pytest.raises(InputError, match=finding):
+            predict_malignancy(*wrong)
+
+
+@pytest.mark.parametrize("column", ["shape_diameter_mm", "diameter_mm"])
+def test_a_studys_model_replaces_the_shipped_one(column, tmp_path):
+    fitted = make_pipeline(StandardScaler(), LogisticRegression())
+    fitted.fit([[4], [6], [15], [20]], ["healthy", "healthy", "cancer", "cancer"])
+    export_model(fitted, [column], {"positive": "cancer"}).save(tmp_path / "model.npz")
+    model = pickle.loads(pickle.dumps(load_malignancy_model(tmp_path / "model.npz")))
+    score, (driver,) = model.assess(*ball(18))
+    assert score == pytest.approx(fitted.predict_proba([[driver.value]])[0, 0])
+    assert driver.name == column and driver.push > 0
+
+
+@pytest.mark.parametrize(
+    ("column", "settings", "finding"),
+    [
+        ("age", {"positive": "b"}, "needs age"),
+        ("glcm_energy", {}, "malignant one"),
+        ("kapur_energy", {"positive": "b", "whole_images": True}, "whole slices"),
+    ],
+)
+def test_a_model_that_cannot_score_nodules_is_refused(column, settings, finding):
+    model = export_model(LogisticRegression().fit([[0], [1]], ["a", "b"]), [column], settings)
+    with pytest.raises(InputError, match=finding):
+        load_malignancy_model(model)
+
+
+def test_scoring_imports_neither_scikit_learn_nor_torch():
+    code = (
+        "import sys, numpy, ctlung; hu = numpy.full((9, 30, 30), -850); hu[3:6, 10:20, 10:20] = 30;"
+        "ctlung.predict_malignancy(ctlung.Scan(hu, (2, 1, 1)), hu > 0);"
+        "print({'sklearn', 'torch'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+    assert (MODELS / "malignancy_best.npz").stat().st_size < 100_000
+
+
+def test_tight_and_generous_masks_rank_and_label_alike(crops):
+    """The model has seen these crops, so this guards against its features drifting, and is no estimate."""
+    pairs, malignant = crops
+    given = np.array([predict_malignancy(*pair) for pair in pairs])
+    assert roc_auc_score(malignant, given) > 0.95
+    for change in (lambda scan, mask: ndimage.binary_dilation(mask), without_the_dimmest_third):
+        scores = np.array([predict_malignancy(scan, change(scan, mask)) for scan, mask in pairs])
+        assert roc_auc_score(malignant, scores) > 0.94 and np.mean((scores > 0.5) == (given > 0.5)) > 0.9
+
+
+def without_the_dimmest_third(scan, mask):
+    return mask & (scan.hu >= np.quantile(scan.hu[mask], 1 / 3))
+
+
+@pytest.mark.parametrize("model", ["iteo", "modular"])
+def test_the_papers_models_rank_real_nodules(crops, model):
+    pairs, malignant = crops
+    assert roc_auc_score(malignant, [predict_malignancy(*pair, model) for pair in pairs]) > 0.8
+
+
+def test_a_whole_scan_a_tight_crop_and_a_clipped_cube_agree(data):
+    scan = ctlung.load_scan(data / "scans/LIDC-IDRI-0001")
+    mask = load_annotations(scan).nodules[0].full_mask(scan)
+    whole, box = predict_malignancy(scan, mask), bounding_box(mask, (0, 14, 14))
+    assert whole > 0.9
+    assert predict_malignancy(scan.crop(box), mask[box]) == whole
+    assert predict_malignancy(replace(scan, hu=scan.hu.clip(max=300)), mask) == whole
+    assert predict_malignancy(*load_pair(data / "cubes", "LIDC-IDRI-0001-1-1")) == pytest.approx(
+        whole, abs=0.05
+    )
