@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 
 import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-_BAND = 24
+from ctlung.threads import map_threads, parts_of
+
+_BAND = 16
+_CACHED_VOXELS = 100_000
+_VOXELS_WORTH_THREADS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,19 +37,52 @@ def resample(
     step_mm: float,
     sigma_mm: float = 0.0,
     origin_mm: ArrayLike = 0.0,
+    clip: tuple[float, float] | None = None,
 ) -> Grid:
-    """Blur and resample in one pass an axis. With no blur it interpolates linearly, without aliasing.
+    """Clip, blur and resample. With no blur it interpolates linearly, without aliasing.
 
     The new grid shares the volume's centre, so a mirrored volume gives the mirrored result.
     """
     steps = np.broadcast_to(spacing_mm, 3).tolist()
-    origin = np.zeros(3) + origin_mm
-    # Shrinking axes go first, while there is most to save.
-    for axis in sorted(range(3), key=lambda axis: (steps[axis], axis)):
-        start_mm, bands = _bands(volume.shape[axis], steps[axis], step_mm, sigma_mm)
-        origin[axis] += start_mm
-        volume = _multiply_along(volume, axis, bands)
-    return Grid(volume, step_mm, origin)
+    starts, (across, down, along) = zip(
+        *(_bands(size, step, step_mm, sigma_mm) for size, step in zip(volume.shape, steps, strict=True)),
+        strict=True,
+    )
+    depth, height, width = (bands[-1][0].stop for bands in (across, down, along))
+    planes = np.empty((len(volume), height, width), np.float32)
+    result = np.empty((depth, height, width), np.float32)
+
+    # Banded matrix products on pieces that fit the cache are several times as fast as a filter loop.
+    def within_slices(part: slice) -> None:
+        for first in range(part.start, part.stop, few):
+            taken = slice(first, min(first + few, part.stop))
+            source = volume[taken].astype(np.float32, copy=clip is not None)
+            if clip:
+                np.clip(source, *clip, out=source)
+            rows = np.empty((len(source), height, volume.shape[2]), np.float32)
+            for outputs, inputs, weights in down:
+                np.matmul(weights, source[:, inputs], out=rows[:, outputs])
+            lines, target = rows.reshape(-1, rows.shape[2]), planes[taken].reshape(-1, width)
+            for outputs, inputs, weights in along:
+                np.matmul(lines[:, inputs], weights.T, out=target[:, outputs])
+
+    def across_slices(band: tuple[slice, slice, np.ndarray]) -> None:
+        outputs, inputs, weights = band
+        np.matmul(
+            weights,
+            planes[inputs].reshape(weights.shape[1], -1),
+            out=result[outputs].reshape(len(weights), -1),
+        )
+
+    few = max(_CACHED_VOXELS // volume[0].size, 1)
+    if volume.size < _VOXELS_WORTH_THREADS:
+        within_slices(slice(0, len(volume)))
+        for band in across:
+            across_slices(band)
+    else:
+        map_threads(within_slices, parts_of(len(volume), 32))
+        map_threads(across_slices, across)
+    return Grid(result, step_mm, np.add(starts, origin_mm))
 
 
 @lru_cache(maxsize=256)
@@ -71,28 +108,14 @@ def _bands(
     return start, bands
 
 
-def _multiply_along(
-    volume: np.ndarray, axis: int, bands: list[tuple[slice, slice, np.ndarray]]
-) -> np.ndarray:
-    # BLAS does this several times as fast as a filter loop.
-    shape = list(volume.shape)
-    shape[axis] = bands[-1][0].stop
-    result = np.empty(shape, np.float32)
-    order = [(1, 0, 2), (0, 1, 2), (0, 2, 1)][axis]
-    source, target = volume.transpose(order), result.transpose(order)
-    for first in range(0, len(source), 8):
-        planes = slice(first, first + 8)
-        for outputs, inputs, weights in bands:
-            np.matmul(weights, source[planes, inputs], out=target[planes, outputs])
-    return result
-
-
 @numba.njit(cache=True, nogil=True)
-def _maxima(fine: np.ndarray, coarse: np.ndarray, floor: float, found: np.ndarray) -> int:
+def _maxima(
+    fine: np.ndarray, coarse: np.ndarray, floor: float, first: int, stop: int, found: np.ndarray
+) -> int:
     """Fill rows (slice, row, column, height), placed to a fraction of a voxel, and return how many."""
     depth, height, width = fine.shape
     count = 0
-    for z in range(depth):
+    for z in range(first, stop):
         up, down = max(z - 1, 0), min(z + 1, depth - 1)
         for y in range(1, height - 1):
             a, b = fine[z, y], coarse[z, y]
@@ -119,6 +142,11 @@ def _maxima(fine: np.ndarray, coarse: np.ndarray, floor: float, found: np.ndarra
     return count
 
 
+def _maxima_in(fine: np.ndarray, coarse: np.ndarray, floor: float, slab: slice) -> np.ndarray:
+    found = np.empty((fine[slab].size // 24 + 8, 4))
+    return found[: _maxima(fine, coarse, floor, slab.start, slab.stop, found)]
+
+
 def find_blobs(grid: Grid, sigmas_mm: Sequence[float], floor: float) -> np.ndarray:
     """Rows of (slice, row, column in mm; sigma in mm; height), for each pair of neighbouring sigmas.
 
@@ -130,8 +158,9 @@ def find_blobs(grid: Grid, sigmas_mm: Sequence[float], floor: float) -> np.ndarr
         if sigma > 2.3 * fine.step_mm:
             fine = fine.blurred(0.0, 2 * fine.step_mm)
         coarse = fine.blurred(float(np.sqrt(next_sigma**2 - sigma**2)), fine.step_mm)
-        found = np.empty((fine.values.size // 32 + 8, 4))
-        found = found[: _maxima(fine.values, coarse.values, float(floor), found)]
+        search = partial(_maxima_in, fine.values, coarse.values, float(floor))
+        slabs = parts_of(len(fine.values), _VOXELS_WORTH_THREADS // fine.values[0].size + 1)
+        found = np.vstack(map_threads(search, slabs))
         position_mm = found[:, :3] * fine.step_mm + fine.origin_mm
         blobs.append(np.column_stack([position_mm, np.full(len(found), sigma), found[:, 3]]))
         fine = coarse

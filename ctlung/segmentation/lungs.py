@@ -1,14 +1,19 @@
 """The lung mask: aerated lung, closed over its vessels and nodules, with its masses."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ctlung.errors import InputError
+from ctlung.learning.shipped import Predictor, shipped
 from ctlung.scan import Scan, bounding_box
 from ctlung.segmentation.aerated import GAS, LEFT, RIGHT, Aerated, find_aerated
+from ctlung.segmentation.masses import Mass, find_masses, is_wide_enough
 from ctlung.segmentation.morphology import binary_closing, binary_dilation, binary_erosion, fill_holes
 from ctlung.threads import map_threads
 
 _CLOSING_RADIUS_MM = 12.0
+_MASS_MIN_SCORE = 0.3
 
 
 def segment_lungs(scan: Scan) -> np.ndarray:
@@ -23,19 +28,29 @@ def segment_lungs(scan: Scan) -> np.ndarray:
         If the scan shows no lung, or its values are not Hounsfield units.
     """
     scan.require_hu()
+    return label_lungs(scan, shipped("segmentation", "masses"))
+
+
+def label_lungs(scan: Scan, mass_model: Predictor) -> np.ndarray:
     aerated = find_aerated(scan)
     if aerated is None:
         raise InputError(
             f"{scan.patient_id or 'The scan'}: no lungs were found. Check that it is a CT of the chest."
         )
-    right, left = map_threads(lambda side: _close(aerated, side), (RIGHT, LEFT))
+    masses = find_masses(aerated, mass_model, _MASS_MIN_SCORE) if is_wide_enough(scan) else []
+    right, left = map_threads(lambda side: close_lung(aerated, side, masses), (RIGHT, LEFT))
     labels = np.where(right & (aerated.labels != LEFT), np.uint8(RIGHT), left * np.uint8(LEFT))
     labels[aerated.labels == RIGHT] = RIGHT
     return _refine(scan, aerated, labels)
 
 
-def _close(aerated: Aerated, side: int) -> np.ndarray:
+def close_lung(aerated: Aerated, side: int, masses: Sequence[Mass] = ()) -> np.ndarray:
+    """One lung on the coarse grid, with what it surrounds."""
     lung = aerated.labels == side
+    for mass in masses:
+        if mass.side == side:
+            box, inside = mass.region(aerated)
+            lung[box] |= inside
     if lung.any():
         box = bounding_box(lung, 1)
         lung[box] = fill_holes(binary_closing(lung[box], _CLOSING_RADIUS_MM, aerated.spacing_mm))

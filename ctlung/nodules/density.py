@@ -1,0 +1,37 @@
+"""A nodule's type, from the densities inside its outline."""
+
+import numpy as np
+
+from ctlung.learning.shipped import Predictor
+from ctlung.scan import Box, Scan
+from ctlung.segmentation.probing import order_statistics, probe, ray_offsets, sphere_directions
+
+TYPES = ("calcified", "ground-glass", "part-solid", "solid")
+
+_MOST_VOXELS = 4000
+
+
+def density_features(scan: Scan, box: Box, mask: np.ndarray) -> np.ndarray:
+    """Size counts too, since blur makes a small solid nodule look faint."""
+    voxels = np.argwhere(mask)
+    radius_mm = np.cbrt(len(voxels) * scan.voxel_volume_mm3 * 3 / (4 * np.pi))
+    voxels = voxels[:: len(voxels) // _MOST_VOXELS + 1] + [part.start for part in box]
+    near = probe(scan.hu, scan.spacing_mm, voxels, np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]), 0.7)
+    around = probe(
+        scan.hu, scan.spacing_mm, voxels.mean(axis=0), ray_offsets(sphere_directions(48), [1]), radius_mm + 3
+    )
+    smooth = near[:, [0, 2, 3, 5, 6]].mean(axis=1)
+    hu = [
+        order_statistics(near[:, 0], (0.1, 0.3, 0.5, 0.7, 0.9, 1)),
+        order_statistics(smooth, (0.5, 0.8, 0.95, 1)),
+        order_statistics(around.ravel(), (0.2, 0.5)),
+        np.abs(near[:, 1:4] - near[:, 4:]).mean(axis=0),
+    ]
+    shares = [(near[:, 0] > 290).mean(), (smooth > 200).mean(), (smooth > -300).mean()]
+    return np.concatenate(
+        [*(part / 500 for part in hu), np.sqrt(shares), [np.log(min(radius_mm, 15))]], dtype=np.float32
+    )
+
+
+def nodule_type(scan: Scan, box: Box, mask: np.ndarray, model: Predictor) -> str:
+    return TYPES[model(density_features(scan, box, mask)[None]).argmax()]

@@ -1,0 +1,157 @@
+"""Find nodules: blobs are sifted by a cheap model, scored by a rich one, joined by the masses, and outlined."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from ctlung.errors import InputError
+from ctlung.learning.shipped import Predictor, shipped
+from ctlung.nodules.appearance import appearance_features
+from ctlung.nodules.candidates import find_candidates, sieve_features
+from ctlung.nodules.density import nodule_type
+from ctlung.nodules.nodule import Nodule, measure_nodule
+from ctlung.nodules.outline import Outliner
+from ctlung.scan import Scan
+from ctlung.segmentation.aerated import LEFT, find_aerated
+from ctlung.segmentation.blobs import Grid
+from ctlung.segmentation.lungs import segment_lungs
+from ctlung.segmentation.masses import find_masses, is_wide_enough
+from ctlung.threads import map_threads, parts_of
+
+Describer = Callable[[Grid, np.ndarray], np.ndarray]
+
+DEFAULT_MIN_SCORE = 0.5
+SIEVE_LOG_ODDS = -2.5
+
+_MOST_CANDIDATES = 2000
+_MOST_FINDINGS = 300
+_SMALLEST_MASS_RADIUS_MM = 11.0
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    """All the models that detection uses. Training puts each fold's own here, to score out of fold."""
+
+    sieve: Predictor
+    appearance: Predictor
+    masses: Predictor
+    types: Predictor
+    outliner: Outliner
+
+    @classmethod
+    def shipped(cls) -> "Detector":
+        sieve, appearance, types = (shipped("nodules", name) for name in ("sieve", "appearance", "types"))
+        return cls(sieve, appearance, shipped("segmentation", "masses"), types, Outliner.shipped())
+
+    def detect(self, scan: Scan, lungs: np.ndarray, min_score: float) -> list[Nodule]:
+        seeds = np.vstack([self._blob_seeds(scan, lungs), self._mass_seeds(scan, lungs)])
+        seeds = seeds[seeds[:, 4] >= min_score]
+        nodules: list[Nodule] = []
+        for *index, radius_mm, score in seeds[np.argsort(-seeds[:, 4], kind="stable")].tolist():
+            point = np.array(index)
+            if len(nodules) == _MOST_FINDINGS or any(_covers(scan, nodule, point) for nodule in nodules):
+                continue
+            box, mask = self.outliner.outline(scan, point, radius_mm)
+            side = "left" if lungs[tuple(np.rint(point).astype(int))] == LEFT else "right"
+            found = measure_nodule(scan, box, mask, score, side, nodule_type(scan, box, mask, self.types))
+            _merge(nodules, found)
+        return nodules
+
+    def _blob_seeds(self, scan: Scan, lungs: np.ndarray) -> np.ndarray:
+        """Rows of (slice, row, column, radius in mm, score)."""
+        grid, blobs = find_candidates(scan, lungs)
+        odds = _log_odds(self.sieve, sieve_features, grid, blobs, 2000)
+        best = np.argsort(-odds, kind="stable")[:_MOST_CANDIDATES]
+        blobs = blobs[best[odds[best] > SIEVE_LOG_ODDS]]
+        scores = expit(_log_odds(self.appearance, appearance_features, grid, blobs, 100))
+        return np.column_stack([blobs[:, :3] / scan.spacing_mm, 2.2 * blobs[:, 3], scores])
+
+    def _mass_seeds(self, scan: Scan, lungs: np.ndarray) -> np.ndarray:
+        seeds = []
+        if is_wide_enough(scan) and (aerated := find_aerated(scan)):
+            for mass in find_masses(aerated, self.masses, min_score=0.02):
+                index = aerated.to_scan_index(mass.centre_mm / aerated.spacing_mm)
+                if mass.radius_mm >= _SMALLEST_MASS_RADIUS_MM and lungs[tuple(np.rint(index).astype(int))]:
+                    seeds.append([*index, mass.radius_mm, mass.score])
+        return np.reshape(seeds, (-1, 5))
+
+
+def _log_odds(
+    model: Predictor, describe: Describer, grid: Grid, blobs: np.ndarray, at_once: int
+) -> np.ndarray:
+    parts = map_threads(lambda part: model(describe(grid, blobs[part]))[:, 0], parts_of(len(blobs), at_once))
+    return np.concatenate([np.empty(0), *parts])
+
+
+def _covers(scan: Scan, nodule: Nodule, index: np.ndarray) -> bool:
+    """Whether a point is in a nodule's outline, or about as near to its centre."""
+    local = [round(place) - part.start for place, part in zip(index.tolist(), nodule.box, strict=True)]
+    if all(0 <= place < size for place, size in zip(local, nodule.mask.shape, strict=True)):
+        return bool(
+            nodule.mask[tuple(local)]
+            or math.dist(scan.to_world(index), nodule.center_mm) < 0.45 * nodule.diameter_mm
+        )
+    return False
+
+
+def _shared_voxels(one: Nodule, other: Nodule) -> int:
+    common = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one.box, other.box, strict=True)]
+    if any(start >= stop for start, stop in common):
+        return 0
+    first, second = (
+        nodule.mask[
+            tuple(
+                slice(a - part.start, b - part.start) for (a, b), part in zip(common, nodule.box, strict=True)
+            )
+        ]
+        for nodule in (one, other)
+    )
+    return np.count_nonzero(first & second)
+
+
+def _merge(nodules: list[Nodule], found: Nodule) -> None:
+    """Add a finding, unless it is mostly the same as a better one."""
+    size = np.count_nonzero(found.mask)
+    for place, better in enumerate(nodules):
+        shared = _shared_voxels(better, found)
+        if shared > 0.3 * size:
+            return
+        if shared > 0.5 * np.count_nonzero(better.mask):
+            # A lobe of a mass can outscore the whole, which must then take its place.
+            if found.score >= DEFAULT_MIN_SCORE:
+                nodules[place] = replace(found, score=better.score)
+                nodules[place + 1 :] = [
+                    other
+                    for other in nodules[place + 1 :]
+                    if _shared_voxels(other, found) <= 0.5 * other.mask.sum()
+                ]
+            return
+    nodules.append(found)
+
+
+def detect_nodules(
+    scan: Scan, lungs: np.ndarray | None = None, min_score: float | None = None
+) -> list[Nodule]:
+    """Find and outline nodules of 3 to 30 mm, and masses of up to 10 cm. The best comes first.
+
+    Parameters
+    ----------
+    lungs : ndarray, optional
+        The search covers its non-zero voxels, and a finding is on the left where it is 2. By default,
+        `segment_lungs` makes it.
+    min_score : float, optional
+        The lowest score kept. The default, 0.5, gives about one false positive a scan; 0 gives the whole
+        ranking, of at most 300 findings.
+    """
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise InputError(f"min_score={min_score}: it must be from 0 to 1.")
+    scan.require_hu()
+    lungs = segment_lungs(scan) if lungs is None else scan.as_labels(lungs)
+    if not lungs.any():
+        raise InputError(
+            "lungs: the mask is empty, so there is nowhere to search. Leave it out to have it made."
+        )
+    return Detector.shipped().detect(scan, lungs, DEFAULT_MIN_SCORE if min_score is None else min_score)

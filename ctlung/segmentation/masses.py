@@ -1,0 +1,119 @@
+"""Masses too large for a closing to take in, also where they join the chest wall or the hilum.
+
+The heart, the aorta and the diaphragm bulge into a lung just as a mass does, so a model tells them apart.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from ctlung.learning.shipped import Predictor
+from ctlung.scan import Box, Scan
+from ctlung.segmentation.aerated import LEFT, RIGHT, Aerated
+from ctlung.segmentation.blobs import find_blobs, resample
+from ctlung.segmentation.probing import order_statistics, probe, ray_offsets, sphere_directions
+
+_SIGMAS_MM = (5.0, 7.5, 11.0, 16.0, 23.0, 33.0)
+_DIRECTIONS = sphere_directions(96)
+_STOPS = np.arange(0.25, 4.6, 0.25)
+_LEVEL = 256
+_NARROWEST_CHEST_MM = 150
+
+
+@dataclass(frozen=True, eq=False)
+class Bulges:
+    """Places where tissue bulges into a lung, with how far each ray runs to that lung (NaN if it never does)."""
+
+    centres_mm: np.ndarray
+    sides: np.ndarray
+    radii_mm: np.ndarray
+    features: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Mass:
+    """``centre_mm`` is measured from the first voxel of the `Aerated` that it was found in."""
+
+    centre_mm: np.ndarray
+    side: int
+    radii_mm: np.ndarray
+    score: float
+
+    @property
+    def radius_mm(self) -> float:
+        return float(np.nanmedian(self.radii_mm))
+
+    def region(self, aerated: Aerated) -> tuple[Box, np.ndarray]:
+        """The hull of the points where the mass meets its lung, and of its core."""
+        from scipy.spatial import ConvexHull
+
+        core_mm = max(0.7 * np.nanpercentile(self.radii_mm, 25), 3.0)
+        radii_mm = np.where(self.radii_mm < 1.8 * self.radius_mm, np.maximum(self.radii_mm, core_mm), core_mm)
+        points = (self.centre_mm + radii_mm[:, None] * _DIRECTIONS) / aerated.spacing_mm
+        low = np.maximum(points.min(axis=0), 0).astype(int)
+        high = np.minimum(points.max(axis=0) + 2, aerated.hu.shape).astype(int)
+        box = tuple(map(slice, low, high))
+        z, y, x = np.ogrid[box]
+        inside = np.ones(high - low, bool)
+        for a, b, c, offset in ConvexHull(points).equations:
+            inside &= c * x < 0.5 - offset - a * z - b * y
+        return box, inside
+
+
+def find_bulges(aerated: Aerated) -> Bulges:
+    spacing = aerated.spacing_mm
+    lungs = _LEVEL * ((aerated.labels == LEFT).astype(np.int16) - (aerated.labels == RIGHT))
+    blobs = find_blobs(resample(_LEVEL - np.abs(lungs), spacing, 4.0), _SIGMAS_MM, 0.03 * _LEVEL)
+    index, sigma = blobs[:, :3] / spacing, blobs[:, 3]
+    signed = probe(lungs, spacing, index, ray_offsets(_DIRECTIONS, _STOPS), sigma) / _LEVEL
+    toward_left = np.where(signed[:, :12].sum(axis=(1, 2)) > 0, 1, -1)
+    signed *= toward_left[:, None, None]
+    reached = np.maximum.accumulate(np.clip(2 * signed - 0.5, 0, 1), axis=1)
+    radii = 0.25 * (0.5 + (1 - reached).sum(axis=1))
+
+    # Left lungs are mirrored, so that the third axis points away from the midline.
+    mirror = np.column_stack([np.ones((len(blobs), 2)), toward_left])
+    some = reached[:, [5, 8, 12, 17]]
+    leaning = some @ _DIRECTIONS / len(_DIRECTIONS) * mirror[:, None]
+    spread = np.einsum("nsd,di,dj->nsij", some, _DIRECTIONS, _DIRECTIONS, optimize=True) / len(_DIRECTIONS)
+    hu = probe(aerated.hu, spacing, index, ray_offsets(_DIRECTIONS, (0.5, 1.0, 1.6, 2.4)), sigma)
+    lung_voxels = np.argwhere(lungs[::3, ::3, ::3]) * 3 if lungs[::3, ::3, ::3].any() else np.argwhere(lungs)
+    place = (index - lung_voxels.mean(axis=0)) / (lung_voxels.std(axis=0) + 10 / spacing) * mirror
+    columns = [
+        np.log(blobs[:, 3:]),
+        place,
+        reached[:, 1::2].mean(axis=2),
+        np.maximum(signed[:, 3::2], 0).mean(axis=2),
+        np.maximum(-signed[:, 9::4], 0).mean(axis=2),
+        np.minimum(*np.split(some, 2, axis=2)).mean(axis=2),
+        order_statistics(radii, (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8)),
+        leaning,
+        np.linalg.norm(leaning, axis=2),
+        np.linalg.eigvalsh(spread),
+        np.diagonal(spread, axis1=2, axis2=3),
+        *(part.mean(axis=2) for part in (hu < -400, (hu > -160) & (hu < -40), hu > 160)),
+    ]
+    features = np.hstack(
+        [part.reshape(len(part), np.prod(part.shape[1:])) for part in columns], dtype=np.float32
+    )
+    radii_mm = np.where(reached[:, -1] > 0.5, radii * sigma[:, None], np.nan)
+    keep = (reached[:, -1] > 0.5).mean(axis=1) > 0.12
+    sides = np.where(toward_left > 0, LEFT, RIGHT)
+    return Bulges(blobs[keep, :3], sides[keep], radii_mm[keep], features[keep])
+
+
+def is_wide_enough(scan: Scan) -> bool:
+    """Whether a scan shows enough of the chest to judge a mass by its surroundings."""
+    return min(np.multiply(scan.hu.shape, scan.spacing_mm)[1:]) >= _NARROWEST_CHEST_MM
+
+
+def find_masses(aerated: Aerated, model: Predictor, min_score: float) -> list[Mass]:
+    """Best first."""
+    bulges = find_bulges(aerated)
+    scores = expit(model(bulges.features)[:, 0]) if len(bulges.features) else np.empty(0)
+    return [
+        Mass(bulges.centres_mm[n], int(bulges.sides[n]), bulges.radii_mm[n], float(scores[n]))
+        for n in np.argsort(-scores)
+        if scores[n] >= min_score
+    ]
