@@ -17,6 +17,8 @@ from ctlung.optimize.breeding import Breeding
 from ctlung.optimize.genetic import genetic_algorithm
 from ctlung.optimize.search import remembering, require_range
 
+# Up to this many rows, the distances between them are computed once for the whole search.
+_MOST_KEPT_DISTANCES = 4000
 # At 1 a change never dies away.
 _SETTING_BOUNDS = {"step_size": (0.0, 1.0), "momentum": (0.0, 0.99)}
 
@@ -183,7 +185,8 @@ class GeneticSVMClassifier(_GeneticSearch):
         scaling, examples = self._examples(X, y)
         seed = seed_of(self.random_state)
         training, validation = examples.split(self.validation_share, groups, seed)
-        distances = squared_distances(training.rows, training.rows).astype(np.float32)
+        small = len(training.rows) <= _MOST_KEPT_DISTANCES
+        distances = squared_distances(training.rows, training.rows).astype(np.float32) if small else None
 
         def error(genes: np.ndarray) -> float:
             return validation.error_of(np.tanh(_machine(training, distances, *10**genes)(validation.rows)))
@@ -199,11 +202,13 @@ class GeneticSVMClassifier(_GeneticSearch):
         return self
 
 
-def _machine(training: Examples, distances: np.ndarray, c: float, gamma: float) -> Kernel:
-    similarity = np.exp(-float(gamma) * distances).astype(float)
-    weights, bias = np.zeros((len(distances), training.classes)), np.zeros(training.classes)
+def _machine(training: Examples, distances: np.ndarray | None, c: float, gamma: float) -> Kernel:
+    svc, inputs = SVC(C=c, gamma=gamma), training.rows
+    if distances is not None:
+        svc, inputs = SVC(C=c, kernel="precomputed"), np.exp(-float(gamma) * distances).astype(float)
+    weights, bias = np.zeros((len(inputs), training.classes)), np.zeros(training.classes)
     for index in range(training.classes == 2, training.classes):
-        svc = SVC(C=c, kernel="precomputed").fit(similarity, training.labels == index, training.weights)
+        svc.fit(inputs, training.labels == index, training.weights)
         weights[svc.support_, index], bias[index] = svc.dual_coef_[0], svc.intercept_[0]
     if training.classes == 2:
         weights[:, 0], bias[0] = -weights[:, 1], -bias[1]

@@ -132,7 +132,11 @@ def with_groups(cases: Cases, groups: PathLike | None = None, independent: bool 
     table = cases.table
     named, cases = ([""] * len(table), cases) if groups is None else _looked_up(cases, groups, "group")
     own, series = (
-        table.reindex(columns=["group", "series_uid"], fill_value="").astype(str).to_numpy().T.tolist()
+        table.reindex(columns=["group", "series_uid"], fill_value="")
+        .fillna("")
+        .astype(str)
+        .to_numpy()
+        .T.tolist()
     )
     patients = table["patient_id"].tolist()
     if len(set(patients)) == 1 and patients[0] and (any(named) or any(own) or independent):
@@ -140,14 +144,19 @@ def with_groups(cases: Cases, groups: PathLike | None = None, independent: bool 
         patients = [""] * len(table)
     unknown = [path for path, *ties in zip(table["path"], patients, named, own, strict=True) if not any(ties)]
     if unknown and not independent:
-        where = f"{groups}: gives no group for" if groups else f"{cases.root}: names no patient for"
-        raise InputError(
-            f"{where} {len(unknown)} row(s), such as {unknown[0]}, so one patient could be in both "
-            "training and test. Give --groups, a table with the columns path and group; or --independent, "
-            "if no two rows share a patient."
-        )
+        raise ungrouped(f"{groups}: gives no group" if groups else f"{cases.root}: names no patient", unknown)
     ties = [[tie.casefold() for tie in kind] for kind in (patients, named, own)]
-    return cases.assign(group=joined_groups([*ties, series, table["path"].tolist()]))
+    # One folder may hold the series of many patients.
+    sources = [uid or path for uid, path in zip(series, table["path"], strict=True)]
+    return cases.assign(group=joined_groups([*ties, sources]))
+
+
+def ungrouped(finding: str, paths: list[str]) -> InputError:
+    return InputError(
+        f"{finding} for {len(paths)} row(s), such as {paths[0]}, so one patient could be in both training "
+        "and test. Give --groups, a table with the columns path and group; or --independent, if no two rows "
+        "share a patient."
+    )
 
 
 def joined_groups(kinds: list[list[str]]) -> np.ndarray:

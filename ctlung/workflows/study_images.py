@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +22,10 @@ from ctlung.io.pictures import load_picture
 from ctlung.scan import Scan
 from ctlung.workflows.regions import MarkedImage, Problem, Region
 from ctlung.workflows.regions_search import find_regions
-from ctlung.workflows.study_cases import UNDECIDED, Cases
+from ctlung.workflows.study_cases import UNDECIDED, Cases, ungrouped
 
 _AGREEING_READERS = 3
-_FACTS = ("path", "region", "patient_id", "label", "diameter_mm")
+_FACTS = ("path", "region", "patient_id", "series_uid", "label", "diameter_mm")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class ImageReader:
     """How images become rows. The options are those of `ctlung.feature_table`.
 
     With ``slices`` a row is a whole slice, and with None it is so if no scan has marks. Otherwise a scan
-    without marks is left out, or with ``detect`` gives its best detected nodule.
+    without marks is left out, or with ``detect`` gives its best detected nodule. ``needs_patients``
+    refuses input that names none before it is measured.
     """
 
     sets: tuple[str, ...]
@@ -41,6 +43,7 @@ class ImageReader:
     glcm: GlcmSettings | None = None
     rescale: Rescale | None = None
     bridge_gaps: bool = False
+    needs_patients: bool = False
 
     def read(
         self,
@@ -57,16 +60,16 @@ class ImageReader:
         images, problems = find_regions(path, masks=masks, points=points, annotations=annotations)
         are_scans = not any(isinstance(image.source, Path) for image in images)
         chosen_sets(self.sets, are_scans)
-        bare = [
-            image for image in images if are_scans and not (image.masks or image.points or image.annotations)
-        ]
+        if self.needs_patients and not any(image.patient_id for image in images):
+            raise ungrouped(f"{path}: names no patient", [image.path for image in images])
+        bare = [image for image in images if are_scans and not _is_marked(image)]
         slices = are_scans and len(bare) == len(images) if self.slices is None else self.slices
         notes = ["Each row is a whole slice."] if slices else []
         if bare and not (slices or self.detect):
             notes.append(
                 f"Left out {len(bare)} scan(s) without a mask or annotation, such as {bare[0].path}."
             )
-            images = [image for image in images if image not in bare]
+            images = list(filter(_is_marked, images))
 
         jobs = run_jobs(replace(self, slices=slices)._measure, list(enumerate(images)), workers)
         results = {index: result for (index, _), result in progress(jobs, "Measuring", len(images))}
@@ -82,33 +85,31 @@ class ImageReader:
             )
         features = tuple(name for each in self.sets for name in SETS[each].names)
         table = pd.DataFrame(rows, columns=[*_FACTS, *features]).astype({"diameter_mm": float})
+        if slices and len(bare) == len(images) and _sorted_slice_by_slice(table):
+            table["label"] = _top_folders(table)
         settings = {"whole_images": True} if slices else {}
         return Cases(Path(path), table, features, tuple(notes), tuple(problems), settings)
 
     def _measure(self, job: tuple[int, MarkedImage]) -> list[list[object] | Problem]:
         _, image = job
-        regions = (
-            self._slices(image)
-            if self.slices
-            else image.regions(
-                unmarked="nodule",
-                rescale=self.rescale,
-                bridge_gaps=self.bridge_gaps,
-                check=lambda scan: require_hu_for(scan, self.sets),
-            )
+        if self.slices:
+            return list(map(self._row, self._slices(image)))
+        check = partial(require_hu_for, sets=self.sets)
+        regions = image.regions(
+            unmarked="nodule", rescale=self.rescale, bridge_gaps=self.bridge_gaps, check=check
         )
-        return [
-            region
-            if isinstance(region, Problem)
-            else [
-                *map(region.facts.get, _FACTS),
-                *Measurement(region.image, region.mask, self.glcm).features(self.sets).values(),
-            ]
-            for region in regions
-        ]
+        return [region if isinstance(region, Problem) else self._row(region) for region in regions]
+
+    def _row(self, region: Region) -> list[object]:
+        features = Measurement(region.image, region.mask, self.glcm).features(self.sets)
+        return [*map(region.facts.get, _FACTS), *features.values()]
 
     def _slices(self, image: MarkedImage) -> Iterator[Region]:
-        facts: dict[str, object] = {"path": image.path, "patient_id": image.patient_id}
+        facts: dict[str, object] = {
+            "path": image.path,
+            "patient_id": image.patient_id,
+            "series_uid": image.series_uid,
+        }
         if isinstance(image.source, Path):
             hu = np.interp(Patch(load_picture(image.source), None).native_square, (0, 1), WINDOW_HU)
             yield Region(
@@ -117,9 +118,38 @@ class ImageReader:
             return
         scan = image.source.load(rescale=self.rescale, bridge_gaps=self.bridge_gaps)
         require_hu_for(scan, self.sets)
-        for index, label in enumerate(slice_labels(image, scan)):
+        for index, (path, label) in enumerate(
+            zip(_slice_paths(image, scan), slice_labels(image, scan), strict=True)
+        ):
             one = scan.crop((slice(index, index + 1), slice(None), slice(None)))
-            yield Region(one, None, facts | {"region": f"slice {index + 1}", "label": label})
+            yield Region(one, None, facts | {"path": path, "region": f"slice {index + 1}", "label": label})
+
+
+def _is_marked(image: MarkedImage) -> bool:
+    return bool(image.masks or image.points or image.annotations)
+
+
+def _slice_paths(image: MarkedImage, scan: Scan) -> list[str]:
+    """Each slice's own file, so that it can have its own label; or the scan's path, if it has none."""
+    planes = scan.source
+    if (
+        planes is None
+        or isinstance(image.source, Path)
+        or len({file for file, _ in planes.files}) != len(scan.hu)
+    ):
+        return [image.path] * len(scan.hu)
+    files = (Path(planes.files[index][0]) for index in planes.origins_mm[:, 2].argsort())
+    return [Path(image.path, file.relative_to(image.source.path)).as_posix() for file in files]
+
+
+def _top_folders(table: pd.DataFrame) -> list[str]:
+    return [path.partition("/")[0] if "/" in path else "" for path in table["path"]]
+
+
+def _sorted_slice_by_slice(table: pd.DataFrame) -> bool:
+    """Whether the slices of one series lie in several top folders, which must then be classes."""
+    known = table.assign(folder=_top_folders(table)).query("series_uid != ''")
+    return bool((known.groupby("series_uid")["folder"].nunique() > 1).any())
 
 
 def slice_labels(image: MarkedImage, scan: Scan) -> list[str]:
@@ -127,7 +157,7 @@ def slice_labels(image: MarkedImage, scan: Scan) -> list[str]:
 
     Slices with only other LIDC marks are undecided. Without any marks, each slice has its scan's label.
     """
-    if not (image.masks or image.annotations):
+    if not _is_marked(image):
         return [image.label] * len(scan.hu)
     cut, doubtful = np.zeros((2, len(scan.hu)), bool)
     for file in image.masks.values():

@@ -76,7 +76,13 @@ def study_iteo(
     """
     require_inputs(source, labels, groups, test, test_labels, test_groups)
     sets = ("kapurmask",) if binary_glcm else ("kapur",)
-    reader = ImageReader(sets, slices or None, rescale=rescale, bridge_gaps=bridge_gaps)
+    reader = ImageReader(
+        sets,
+        slices or None,
+        rescale=rescale,
+        bridge_gaps=bridge_gaps,
+        needs_patients=not (groups or independent),
+    )
     preferred = [sets, ["kapurmask"], ["glcm2d"], ["glcm"]]
     cases = read_cases(source, reader, preferred, columns, masks, points, annotations, workers)
     cases = prepare(cases, labels, groups, independent, classes)

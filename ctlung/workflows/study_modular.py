@@ -122,7 +122,13 @@ def study_modular(
         seed,
     )
     require_inputs(source, labels, groups, test, test_labels, test_groups)
-    reader = ImageReader(search.bases, slices or None, rescale=rescale, bridge_gaps=bridge_gaps)
+    reader = ImageReader(
+        search.bases,
+        slices or None,
+        rescale=rescale,
+        bridge_gaps=bridge_gaps,
+        needs_patients=not (groups or independent),
+    )
     cases = read_cases(source, reader, [search.bases], columns, masks, points, annotations, workers)
     cases = prepare(cases, labels, groups, independent, classes)
     second = None

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -223,9 +224,7 @@ class Study:
         if self._test:
             sheets["test_predictions.csv"] = self._test.predictions
         if self._search is not None:
-            sheets["search.csv"] = self._search.map(
-                lambda cell: _readable(cell) if isinstance(cell, dict) else cell
-            )
+            sheets["search.csv"] = _flattened(self._search)
         with (
             own_files(Path(folder).expanduser(), {*STUDY_FILES, *pictures}) as staging,
             warnings.catch_warnings(),
@@ -236,7 +235,10 @@ class Study:
                 save_table(sheet, staging / name)
             for name, figure in pictures.items():
                 figure.savefig(staging / name)
-            page = study_page(self.title, self._paragraphs(), self.tables, self.figures)
+            tables = {heading: table.map(_unbroken) for heading, table in self.tables.items()}
+            caution = ["The best row of a comparison was picked after the test, so quote the first table."]
+            paragraphs = self._paragraphs() + caution * bool(self._outcome.comparisons)
+            page = study_page(self.title, paragraphs, tables, self.figures)
             (staging / "report.html").write_text(page, encoding="utf-8", errors="replace")
             (staging / "metrics.json").write_text(json.dumps(_as_json(self.metrics), indent=2) + "\n")
 
@@ -266,8 +268,21 @@ def _table(rows: Mapping[str, Mapping[str, Estimate]]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(cells, orient="index")
 
 
+def _flattened(table: pd.DataFrame) -> pd.DataFrame:
+    return table.map(lambda cell: _readable(cell) if isinstance(cell, Mapping | list | tuple) else cell)
+
+
+def _unbroken(cell: Any) -> Any:
+    """An interval that a narrow column keeps on one line."""
+    return (
+        re.sub(r"(?<=\d) to (?=-?\d)", "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}", cell)
+        if isinstance(cell, str)
+        else cell
+    )
+
+
 def _headed(table: pd.DataFrame) -> pd.DataFrame:
-    return table.map(_readable, na_action="ignore").rename(columns=lambda name: name.replace("_", " "))
+    return _flattened(table).rename(columns=lambda name: name.replace("_", " "))
 
 
 def _readable(value: Any) -> Any:

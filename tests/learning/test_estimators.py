@@ -117,6 +117,13 @@ def test_the_search_keeps_and_reports_its_winner():
     assert alone.validation_mse_ == pytest.approx(search.fitness_, rel=0.02)
 
 
+def test_the_svm_is_the_same_when_the_distances_are_too_many_to_keep(monkeypatch):
+    X, y = load_wine(return_X_y=True)
+    kept = GeneticSVMClassifier(**SMALL).fit(X, y).predict_proba(X)
+    monkeypatch.setattr("ctlung.learning.genetic_search._MOST_KEPT_DISTANCES", 0)
+    np.testing.assert_allclose(GeneticSVMClassifier(**SMALL).fit(X, y).predict_proba(X), kept, atol=0.01)
+
+
 def test_only_the_settings_of_the_rule_are_searched():
     search = GeneticNetworkClassifier(rule="conjugate_gradient", layers=2, max_epochs=3, **SMALL)
     assert [len(genes) for genes in search.fit(*load_wine(return_X_y=True)).best_params_.values()] == [2]

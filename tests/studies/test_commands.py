@@ -190,7 +190,24 @@ def test_unmarked_dicom_in_class_folders_is_studied_by_slice_and_split_by_patien
     study = ctlung.study_iteo(tmp_path, folds=3, rounds=50, workers=1)
     assert (study.metrics["rows"], study.metrics["groups"]) == (12, 6)
     predicted = ctlung.predict(study.model, tmp_path / "noisy" / "1", workers=1)
-    assert predicted[["region", "label"]].to_numpy().tolist() == [["slice 1", "noisy"], ["slice 2", "noisy"]]
+    assert predicted["label"].tolist() == ["noisy", "noisy"]
+    assert sorted(predicted["path"]) == sorted(file.name for file in (tmp_path / "noisy" / "1").iterdir())
+
+
+def test_the_slices_of_one_series_can_have_their_own_labels(chest, tmp_path):
+    names = {}
+    for patient in range(4):
+        hu = chest.hu[len(chest.hu) // 2 + patient :][:2].copy()
+        hu[1, ::4] += 150
+        files = save_dicom(replace(chest, hu=hu, patient_id=f"P{patient}", series_uid=""), tmp_path / "saved")
+        for file, label in zip(files, ["plain", "lined"], strict=True):
+            (tmp_path / "in" / label).mkdir(parents=True, exist_ok=True)
+            file.rename(tmp_path / "in" / label / f"{patient}.dcm")
+            names[f"{label}/{patient}.dcm"] = label.upper()
+    pd.Series(names, name="label").to_csv(tmp_path / "labels.csv", index_label="path")
+    for labels, classes in [(None, ["lined", "plain"]), (tmp_path / "labels.csv", ["LINED", "PLAIN"])]:
+        metrics = ctlung.study_iteo(tmp_path / "in", labels=labels, folds=2, rounds=50, workers=1).metrics
+        assert (metrics["classes"], metrics["groups"], metrics["confusion"]) == (classes, 4, [[4, 0], [0, 4]])
 
 
 def test_slices_are_labelled_by_the_readers_marks(data):
