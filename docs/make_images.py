@@ -14,7 +14,7 @@ import ctlung
 
 DOCS = Path(__file__).resolve().parent
 # Width and height of the page down to the end of its first finding.
-REPORT_WINDOW = "1200,1640"
+REPORT_WINDOW = "1200,1590"
 
 
 def screenshot(page: Path, picture: str) -> None:
@@ -34,9 +34,7 @@ def main() -> None:
         screenshot(Path("out/report.html").resolve(), "report.png")
         (DOCS / "images").mkdir(exist_ok=True)
         for picture in Path().glob("*.png"):
-            # A palette keeps the repository small.
-            small = Image.open(picture).convert("RGB").quantize(kmeans=1, method=Image.Quantize.MAXCOVERAGE)
-            small.save(DOCS / "images" / picture.name, optimize=True)
+            Image.open(picture).convert("RGB").save(DOCS / "images" / picture.name, optimize=True)
 
 
 if __name__ == "__main__":

@@ -84,7 +84,10 @@ def plot_scan(
     voxel = nearest_voxel(scan, point_mm)
 
     planes = PLANES if len(scan.hu) > 1 else (AXIAL,)
-    figure, _ = new_figure(1, len(planes), (4 * len(planes), 4.4))
+    # All equally high, unless the scan is so thin a slab that they would not fit.
+    aspects = [float(np.clip(np.divide(*plane.size_mm(scan)), 0.5, 2)) for plane in planes]
+    figure, _ = new_figure(1, len(planes), (3.5 * sum(aspects), 3.8))
+    figure.axes[0].get_gridspec().set_width_ratios(aspects)  # type: ignore[union-attr]
     for plot, plane in zip(figure.axes, planes, strict=True):
         index, pixel, (width, height) = voxel[plane.normal], plane.pixel_mm(scan), plane.size_mm(scan)
         low, high = window_hu
@@ -140,9 +143,8 @@ def plot_kapur_steps(
         plot.set_axis_off()
     values = image.ravel() if region is None else image[np.asarray(region, bool)]
     histogram.stairs(*np.histogram(values, 100), fill=True, color="#64748b")
-    histogram.axvline(threshold, color="#dc2626", label=f"Threshold {threshold:.4g}")
-    histogram.set(title="(b) Histogram", xlabel="Value", ylabel="Pixels")
-    histogram.legend()
+    histogram.axvline(threshold, color="#dc2626")
+    histogram.set(title=f"(b) Histogram, threshold {threshold:.4g}", xlabel="Value", ylabel="Pixels")
     return figure
 
 

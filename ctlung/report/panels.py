@@ -16,9 +16,18 @@ from ctlung.scan import Scan, bounding_box
 WINDOWS_HU = {"lung": LUNG_WINDOW_HU, "tissue": (-160.0, 240.0)}
 
 _CHEST_WALL_MM = 25
+_LABEL_ROOM_MM = 15
 _LEAST_FIELD_MM = 48
 _MOST_PIXELS = 512  # along a side of one picture
 _PROJECTED_EVERY_MM = 2.5
+
+
+@dataclass(frozen=True)
+class Mark:
+    number: int
+    centre: list[float]
+    radius: float
+    label: list[float]
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,7 @@ class Panel:
     images: dict[str, str]  # by window: the frames, one below the other
     frames: list[Frame]
     start: int = 0
-    marks: list[tuple[int, float, float, float]] = field(default_factory=list)  # number, x, y, radius
+    marks: list[Mark] = field(default_factory=list)
 
     @property
     def scale_bar_mm(self) -> int:
@@ -56,7 +65,7 @@ def projection(scan: Scan, lungs: np.ndarray, nodules: Sequence[Nodule], plane: 
     image = _jpeg(shadow[None], (low - 0.2 * (high - low) - 1, high + 0.25 * (high - low) + 1))
     size = plane.size_mm(scan).tolist()
     frame = Frame("", _paths(silhouettes, plane.pixel_mm(scan)))
-    marks = [_mark(scan, plane, number, nodule) for number, nodule in enumerate(nodules, 1)]
+    marks = _marks(scan, plane, nodules)
     return Panel(title, plane.sides, size, [0, 0, *size], {"any": image}, [frame], marks=marks)
 
 
@@ -66,7 +75,7 @@ def whole_slice(scan: Scan, lungs: np.ndarray, number: int = 0, nodule: Nodule |
         slices = bounding_box(lungs)[0] if lungs.any() else slice(0, len(lungs))
         index, marks = (slices.start + slices.stop) // 2, []
     else:
-        index, marks = nearest_voxel(scan, nodule.center_mm)[0], [_mark(scan, AXIAL, number, nodule)]
+        index, marks = nearest_voxel(scan, nodule.center_mm)[0], _marks(scan, AXIAL, [nodule], number)
     masks = {colour: lungs[index] == label for label, colour in LUNG_COLOURS.items()}
     frame = Frame(AXIAL.position(scan, index), _paths(masks, AXIAL.pixel_mm(scan)))
     images = {name: _jpeg(scan.hu[index, None], window, quality=80) for name, window in WINDOWS_HU.items()}
@@ -76,7 +85,7 @@ def whole_slice(scan: Scan, lungs: np.ndarray, number: int = 0, nodule: Nodule |
 
 def _around_lungs(scan: Scan, lungs: np.ndarray) -> list[float]:
     """An axial square that shows the lungs and the chest wall, however wide the scanner's field was."""
-    shadow = lungs[:: len(lungs) // 16 + 1].any(axis=0)
+    shadow = lungs[:: len(lungs) // 16 + 1].max(axis=0) > 0
     rows, columns = bounding_box(shadow if shadow.any() else ~shadow)
     low, high = np.array([[columns.start, rows.start], [columns.stop, rows.stop]]) * AXIAL.pixel_mm(scan)
     side = float(min((high - low).max() + 2 * _CHEST_WALL_MM, AXIAL.size_mm(scan).max()))
@@ -118,9 +127,16 @@ def close_up(scan: Scan, nodule: Nodule, plane: Plane, most_frames: int) -> Pane
     )
 
 
-def _mark(scan: Scan, plane: Plane, number: int, nodule: Nodule) -> tuple[int, float, float, float]:
-    x, y = plane.place_mm(scan, nodule.center_mm).tolist()
-    return number, x, y, nodule.diameter_mm / 2 + 4
+def _marks(scan: Scan, plane: Plane, nodules: Sequence[Nodule], first: int = 1) -> list[Mark]:
+    """Circles around findings, each numbered at the corner that is clearest of the numbers before it."""
+    marks: list[Mark] = []
+    for number, nodule in enumerate(nodules, first):
+        centre, radius = plane.place_mm(scan, nodule.center_mm), nodule.diameter_mm / 2 + 4
+        corners = centre + (0.7 * radius + 5) * np.array([(1, -1), (-1, -1), (1, 1), (-1, 1)])
+        taken = np.array([mark.label for mark in marks]).reshape(-1, 1, 2)
+        room = np.linalg.norm(corners - taken, axis=2).min(axis=0, initial=_LABEL_ROOM_MM)
+        marks.append(Mark(number, centre.round(2).tolist(), radius, corners[room.argmax()].round(2).tolist()))
+    return marks
 
 
 def _paths(masks: dict[str, np.ndarray], pixel_mm: np.ndarray) -> dict[str, str]:

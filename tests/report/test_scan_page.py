@@ -54,7 +54,7 @@ def test_a_block_at_the_upper_left_front_shows_there(plane, sides, expected):
     panel = projection(scan, np.zeros(scan.hu.shape, np.uint8), [nodule], plane, "")
     assert panel.sides == sides
     assert bright_extent(panel, "any") == pytest.approx(expected, abs=2.1)
-    assert panel.marks[0][1:3] == pytest.approx(np.reshape(expected, (2, 2)).mean(axis=0))
+    assert panel.marks[0].centre == pytest.approx(np.reshape(expected, (2, 2)).mean(axis=0))
 
 
 @pytest.mark.parametrize("plane", PLANES)
