@@ -51,7 +51,7 @@ class Panel:
 
     @property
     def scale_bar_mm(self) -> int:
-        return max(length for length in (0, 1, 2, 5, 10, 20, 50) if length <= self.view[2] / 4)
+        return max(length for length in (0, 1, 2, 5, 10, 20, 50) if length <= self.view[2] / 3.5)
 
 
 def projection(scan: Scan, lungs: np.ndarray, nodules: Sequence[Nodule], plane: Plane, title: str) -> Panel:

@@ -33,7 +33,7 @@ def index_page(scans: pd.DataFrame, failures: pd.DataFrame | None = None) -> str
         if pd.notna(path) and path:
             row[0] = _Cell(row[0].text or "(unnamed)", row[0].number, "./" + quote(PurePath(path).as_posix()))
     tables = {"Scans": listing}
-    summary = f"{len(scans)} analysed"
+    summary = f"{len(scans)} analyzed"
     if failures is not None and len(failures):
         tables["Failures"] = _table(failures)
         summary += f", {len(failures)} failed (listed at the end)"
