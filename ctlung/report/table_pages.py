@@ -1,6 +1,7 @@
 """Pages of sortable tables: a collection's index, and a study's results."""
 
 import io
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -15,12 +16,17 @@ from ctlung.report.rendering import data_url, render
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_HALF_PAGE_INCHES = 7
+# A number that comes as text, such as "0.893 (0.861 to 0.923)", still sorts as a number.
+_WRITTEN_NUMBER = re.compile(r"(-?\d+(?:\.\d+)?(?:e[-+]\d+)?)(?:\s\((\S+\sto\s\S+)\))?")
+
 
 @dataclass(frozen=True)
 class _Cell:
     text: str
     number: float | None = None
     link: str = ""
+    interval: str = ""
 
 
 def index_page(scans: pd.DataFrame, failures: pd.DataFrame | None = None) -> str:
@@ -50,7 +56,10 @@ def study_page(
         title=title,
         paragraphs=paragraphs,
         tables={heading: _table(table) for heading, table in tables.items()},
-        figures={heading: _png(figure) for heading, figure in figures.items()},
+        figures={
+            heading: (_png(figure), figure.get_figwidth() > _HALF_PAGE_INCHES)
+            for heading, figure in figures.items()
+        },
     )
 
 
@@ -65,6 +74,8 @@ def _table(table: pd.DataFrame) -> dict[str, Any]:
 def _cell(value: Any) -> _Cell:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return _Cell("")
+    if isinstance(value, str) and (written := _WRITTEN_NUMBER.fullmatch(value)):
+        return _Cell(written[1], float(written[1]), interval=written[2] or "")
     if isinstance(value, bool) or not isinstance(value, Real):
         return _Cell(str(value))
     number = float(value)

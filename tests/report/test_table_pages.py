@@ -43,6 +43,11 @@ def test_a_study_page_shows_its_tables_and_figures(in_browser):
     assert widths == [650]
 
 
+def test_an_estimate_with_its_interval_sorts_by_its_value():
+    page = study_page("", [], {"": pd.DataFrame({"mcc": ["-0.05 (-0.2 to 0.1)"]})}, {})
+    assert '<td data-number="-0.05">-0.05 <small>-0.2 to 0.1</small></td>' in page
+
+
 def test_cells_keep_small_numbers_and_identifiers():
     table = pd.DataFrame({"value": [1.5e-7, 12345.6, "0012", True, None]})
     page = study_page("", [], {"": table}, {})
