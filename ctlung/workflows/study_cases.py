@@ -102,10 +102,10 @@ def with_labels(cases: Cases, labels: PathLike | None = None, classes: Sequence[
     else:
         spelling = {label.casefold(): label for label in classes}
     unwanted = ~np.isin(keys, list(spelling))
-    cases = cases.without(unwanted, f"labelled {_some(np.unique(keys[unwanted]).tolist())}")
+    cases = cases.without(unwanted, f"labelled {some_of(np.unique(keys[unwanted]).tolist())}")
     if cases.table.empty:
         raise InputError(
-            f"{cases.root}: has only the labels {_some(np.unique(keys).tolist())}. Check the labels."
+            f"{cases.root}: has only the labels {some_of(np.unique(keys).tolist())}. Check the labels."
         )
     return cases.assign(label=[spelling[key] for key in keys[~unwanted]])
 
@@ -212,5 +212,5 @@ def _path_key(path: str) -> str:
     return posixpath.normpath(path.replace("\\", "/")).casefold()
 
 
-def _some(names: list[str]) -> str:
+def some_of(names: Sequence[str]) -> str:
     return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")

@@ -1,6 +1,6 @@
 """Measure images as the rows of a study or a prediction: their marked regions, or their whole slices."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -71,14 +71,8 @@ class ImageReader:
             )
             images = list(filter(_is_marked, images))
 
-        jobs = run_jobs(replace(self, slices=slices)._measure, list(enumerate(images)), workers)
-        results = {index: result for (index, _), result in progress(jobs, "Measuring", len(images))}
-        rows: list[list[object]] = []
-        for index, image in enumerate(images):
-            result = results[index]
-            items = [Problem(image.path, "", result.reason)] if isinstance(result, Failure) else result
-            problems += [item for item in items if isinstance(item, Problem)]
-            rows += [item for item in items if isinstance(item, list)]
+        rows, failed = rows_of(images, replace(self, slices=slices)._measure, workers, "Measuring")
+        problems += failed
         if not rows:
             raise InputError(
                 problems[0].reason if problems else f"{path}: has no marked region. Give --masks."
@@ -90,8 +84,7 @@ class ImageReader:
         settings = {"whole_images": True} if slices else {}
         return Cases(Path(path), table, features, tuple(notes), tuple(problems), settings)
 
-    def _measure(self, job: tuple[int, MarkedImage]) -> list[list[object] | Problem]:
-        _, image = job
+    def _measure(self, image: MarkedImage) -> list[list[object] | Problem]:
         if self.slices:
             return list(map(self._row, self._slices(image)))
         check = partial(require_hu_for, sets=self.sets)
@@ -123,6 +116,23 @@ class ImageReader:
         ):
             one = scan.crop((slice(index, index + 1), slice(None), slice(None)))
             yield Region(one, None, facts | {"path": path, "region": f"slice {index + 1}", "label": label})
+
+
+def rows_of(
+    images: list[MarkedImage],
+    job: Callable[[MarkedImage], list[list[object] | Problem]],
+    workers: int | None,
+    description: str,
+) -> tuple[list[list[object]], list[Problem]]:
+    """What ``job`` gives for each image, in their order."""
+    results = dict(progress(run_jobs(job, images, workers), description, len(images)))
+    items: list[list[object] | Problem] = []
+    for image in images:
+        result = results[image]
+        items += [Problem(image.path, "", result.reason)] if isinstance(result, Failure) else result
+    return [item for item in items if isinstance(item, list)], [
+        item for item in items if isinstance(item, Problem)
+    ]
 
 
 def _is_marked(image: MarkedImage) -> bool:

@@ -13,7 +13,7 @@ from ctlung.features.sets import SETS, GlcmSettings, sets_of
 from ctlung.io.files import PathLike, existing
 from ctlung.io.hounsfield import Rescale
 from ctlung.learning.model import find_columns
-from ctlung.workflows.study_cases import Cases, classes_of, names_in, with_groups, with_labels
+from ctlung.workflows.study_cases import Cases, classes_of, names_in, some_of, with_groups, with_labels
 from ctlung.workflows.study_images import ImageReader
 from ctlung.workflows.study_tables import (
     SETS_WITH_LEVELS,
@@ -47,7 +47,10 @@ def read_cases(
         if is_table(source)
         else reader.read(source, masks, points, annotations, workers)
     )
-    return with_features(cases, feature_columns(cases, preferred, names_in(columns or ())))
+    features = feature_columns(cases, preferred, names_in(columns or ()))
+    if is_table(source):
+        cases = cases.noting(f"The features are {len(features)} column(s): {some_of(features)}.")
+    return with_features(cases, features)
 
 
 def read_like(

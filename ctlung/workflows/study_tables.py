@@ -55,18 +55,22 @@ def read_spreadsheet(source: Source) -> Cases:
         root, table = Path(source), read_feature_table(source)
     if table.empty:
         raise InputError(f"{root}: has no rows. Give a table with a row for each region.")
+    for name in table.columns[table.columns.duplicated()]:
+        raise InputError(f"{root}: has two columns named {name}. Rename one.")
     by_key = {column_key(name): name for name in table}
-    texts = {}
+    known: dict[str, Any] = {}
     for name, spellings in _IDENTIFIERS.items():
         found = next((by_key[key] for key in spellings if key in by_key), None)
-        texts[name] = [""] * len(table) if found is None else list(map(_text, table[found]))
-    texts["path"] = [path or f"row {row}" for row, path in zip(table.index, texts["path"], strict=True)]
+        known[name] = [""] * len(table) if found is None else list(map(_text, table[found]))
+    known["path"] = [path or f"row {row}" for row, path in zip(table.index, known["path"], strict=True)]
+    if "diameter_mm" in by_key:
+        known["diameter_mm"] = pd.to_numeric(table[by_key["diameter_mm"]], errors="coerce").astype(float)
     settings: dict[str, Any] = {}
-    if all(region.startswith("slice ") for region in texts["region"]):
+    if all(region.startswith("slice ") for region in known["region"]):
         settings["whole_images"] = True
     if SETS_WITH_LEVELS & set(sets_of(table)) and (glcm := _stated_glcm(root)):
         settings["glcm"] = glcm
-    return Cases(root, table, settings=settings).assign(**texts)
+    return Cases(root, table, settings=settings).assign(**known)
 
 
 def _text(cell: object) -> str:

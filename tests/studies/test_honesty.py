@@ -87,6 +87,10 @@ def test_ratings_row_numbers_and_identifiers_are_not_features(table):
     assert iteo(extra, columns=["Signal", "diam*"]).model.columns == ("signal", "diameter_mm")
 
 
+def test_diameters_that_are_no_numbers_give_no_baseline(table):
+    assert list(iteo(table.assign(diameter_mm="large")).metrics["baselines"]) == ["Logistic regression"]
+
+
 def test_a_second_collection_loses_what_the_first_holds(table):
     first, second = table[table.index % 4 < 2], table[table.index % 4 >= 2]
     renamed = first[:3].assign(patient_id="new")
