@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ def file_stamps(files: Iterable[Path]) -> str:
     for file in files:
         try:
             status = file.stat()
-            stamps.append([os.fspath(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+            stamps.append([file.name, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns])
         except OSError:
             stamps.append(None)
     return _digest(stamps)

@@ -1,5 +1,6 @@
 """Run many jobs on every core or on a Dask cluster. A job that fails, or kills its worker, fails alone."""
 
+import gc
 import os
 import threading
 import time
@@ -15,6 +16,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _DIED = "The worker process died, most often for lack of memory. Run it again with fewer workers."
+_LARGE_JOB_SECONDS = 0.5
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
@@ -50,12 +52,17 @@ def run_jobs(
 
 
 def _attempt(function: Callable[[Job], Result], job: Job) -> Result | Failure:
+    start = time.process_time()
     try:
         return function(job)
     except InputError as error:
         return Failure(str(error))
     except Exception as error:
         return Failure(f"{type(error).__name__}: {error}")
+    finally:
+        # A reference cycle can hold a whole volume, and Python collects by count of objects, not by size.
+        if time.process_time() - start > _LARGE_JOB_SECONDS:
+            gc.collect()
 
 
 def _on_cores(

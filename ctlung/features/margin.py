@@ -80,8 +80,8 @@ def _outline_irregularity(patch: Patch) -> tuple[float, float]:
     for plane in patch.mask[patch.rim_slices]:
         plane = np.pad(plane[bounding_box(plane)], room)
         within_reach = distance_transform_edt(~plane, pixel_mm) <= radius
-        closed += np.count_nonzero(distance_transform_edt(within_reach, pixel_mm) > radius)
-        area += np.count_nonzero(plane)
+        closed += int((distance_transform_edt(within_reach, pixel_mm) > radius).sum())
+        area += int(plane.sum())
     return float(1 - area / closed), float(radii.std() / max(radii.mean(), 1e-9))
 
 

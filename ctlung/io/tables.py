@@ -21,7 +21,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", *WORKBOOK_SUFFIXES)
 MOST_TABLE_BYTES = 2**30
 _MOST_TITLE_ROWS = 50
 # These stay text in a feature table, even where every cell looks like a number.
-_IDENTIFIER = re.compile(r"path|file|name|region|mask|label|class|group|patient|series_uid|(.*_)?id")
+_IDENTIFIER = re.compile(r"path|file|name|region|nodule|mask|label|class|group|patient|series_uid|(.*_)?id")
 
 Rows = list[tuple[int, list[str]]]
 

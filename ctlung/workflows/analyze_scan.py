@@ -14,7 +14,7 @@ from ctlung.io.files import PathLike
 from ctlung.io.hounsfield import Rescale
 from ctlung.io.masks import save_mask
 from ctlung.io.spreadsheets import Layout, Row, as_frame, write_rows
-from ctlung.nodules.detection import detect_nodules
+from ctlung.nodules.detection import DEFAULT_MIN_SCORE, detect_nodules
 from ctlung.nodules.malignancy import MalignancyModel
 from ctlung.report.scan_page import Assessment, scan_page
 from ctlung.scan import Scan
@@ -82,7 +82,7 @@ class Settings:
         return {
             "Malignancy model": self.model.name,
             "Malignant from": f"{self.model.threshold:.3g}",
-            "Least detection score": "default" if self.min_score is None else self.min_score,
+            "Least detection score": DEFAULT_MIN_SCORE if self.min_score is None else self.min_score,
         }
 
     @property

@@ -63,12 +63,31 @@ def test_saved_files_hold_the_result(result, tmp_path):
     assert np.array_equal(ctlung.load_mask(tmp_path / "lungs.nii.gz", result.scan), result.lungs > 0)
     first = ctlung.load_mask(tmp_path / "nodules.nii.gz", result.scan, label=1)
     assert np.array_equal(first, result.findings[0].full_mask(result.scan))
-    sheets = pd.read_excel(tmp_path / "features.xlsx", sheet_name=None)
+    sheets = pd.read_excel(tmp_path / "features.xlsx", sheet_name=None, engine="openpyxl")
     sizes = [
         sheets[name].filter(like=f"{name}_").shape for name in ("glcm", "dct", "fft", "wht", "histogram")
     ]
     assert sizes == [(len(result.nodules), count) for count in (19, 135, 71, 135, 135)]
     assert all(note in (tmp_path / "notes.txt").read_text() for note in result.scan.notes)
+
+
+def test_the_workbook_reads_back_after_a_sheet_was_sorted(result, tmp_path):
+    result.save(tmp_path)
+    book = openpyxl.load_workbook(tmp_path / "features.xlsx")
+    book["glcm"].append([cell.value for cell in book["glcm"][2]])
+    book["glcm"].delete_rows(2)
+    book.save(tmp_path / "sorted.xlsx")
+    entropy = ctlung.io.read_feature_table(tmp_path / "sorted.xlsx").glcm_entropy
+    assert entropy.tolist() == pytest.approx(result.features.glcm_entropy.tolist())
+
+
+def test_an_unmarked_scan_gives_its_best_nodule_or_its_slices(result):
+    with pytest.raises(InputError, match="has no mask"):
+        ctlung.feature_table(sample_path())
+    best = ctlung.feature_table(sample_path(), sets="shape", unmarked="nodule").table
+    assert best.volume_mm3.tolist() == pytest.approx([result.findings[0].volume_mm3])
+    slices = ctlung.feature_table(sample_path(), sets="glcm", unmarked="slices").table
+    assert len(slices) == slices.z_mm.nunique() == len(result.scan.hu)
 
 
 def test_no_findings_is_a_table_with_a_header(small_scan, tmp_path):

@@ -229,7 +229,7 @@ def test_a_run_that_cannot_write_resumes(tmp_path, name):
         capture_output=True,
         text=True,
     )
-    assert stopped.returncode == 1 and stopped.stderr.count("\n") == 1, stopped.stderr
+    assert stopped.returncode == 1 and "too large" in stopped.stderr and "Traceback" not in stopped.stderr
     assert feature_table(pictures, tmp_path / name, workers=1).reused == 12
     assert (tmp_path / name).read_bytes() == (tmp_path / "unbroken" / name).read_bytes()
 
