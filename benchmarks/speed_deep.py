@@ -23,10 +23,13 @@ from ctlung.learning.mrmr import MRMRSelector
 def malignancy() -> Iterator[Row]:
     scan = ctlung.load_scan(data_folder() / "scans/LIDC-IDRI-0001")
     center = scan.to_index((56.2, 86.3, -115.9))
-    grids = zip(np.indices(scan.hu.shape, sparse=True), center, scan.spacing_mm, strict=True)
-    squared_mm2 = sum((((grid - middle) * step) ** 2).astype(np.float32) for grid, middle, step in grids)
+    z, y, x = (
+        ((np.arange(size) - middle) * step).astype(np.float32) ** 2
+        for size, middle, step in zip(scan.hu.shape, center, scan.spacing_mm, strict=True)
+    )
+    squared_mm2 = z[:, None, None] + y[:, None] + x
     for diameter_mm in (10, 30, 100):
-        score = partial(ctlung.predict_malignancy, scan, np.asarray(squared_mm2 < diameter_mm**2 / 4))
+        score = partial(ctlung.predict_malignancy, scan, squared_mm2 < diameter_mm**2 / 4)
         yield measure(f"`predict_malignancy`, {diameter_mm} mm in a scan of 133 slices", score)
 
 

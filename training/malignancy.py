@@ -18,7 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit, xlogy
+from scipy.special import expit, logit
+from scipy.stats import spearmanr
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
@@ -35,7 +36,7 @@ from training.malignancy_data import OWN, READERS, measured_variants
 
 # Standardised inputs stop here, so that one strange feature cannot decide a score.
 _MOST_DEVIATIONS = 3.0
-_SHARE_OF_ALTERED = 0.3
+_SHARE_OF_ALTERED = 0.1
 _CALCIUM_C = 1.0
 # Levels and edges only. Clipping makes calcium look even, and texture would take any even nodule for it.
 _CALCIUM_SIGNS = r"intensity_(mean|median|p90|maximum)$|(calcified|solid|contact)_fraction|margin_|shape_diam"
@@ -48,7 +49,7 @@ class Design(NamedTuple):
     c: float
 
 
-DESIGNS = [Design(*each) for each in itertools.product((False, True), (False, True), (0.01, 0.1))]
+DESIGNS = [Design(*each) for each in itertools.product((False, True), (False, True), (0.01, 0.03))]
 
 
 def _inputs(rows: pd.DataFrame) -> np.ndarray:
@@ -57,12 +58,12 @@ def _inputs(rows: pd.DataFrame) -> np.ndarray:
 
 def _opinion(rows: pd.DataFrame) -> np.ndarray:
     """The mean rating as a graded label, so that nodules rated near 3 teach too."""
-    return expit(4 * (rows["rating"].to_numpy() - 3))
+    return expit(6 * (rows["rating"].to_numpy() - 3))
 
 
 def _weights(rows: pd.DataFrame) -> np.ndarray:
     """More readers count for more, and so do crops, which are on the scanner's own grid."""
-    return rows["readings"].to_numpy().clip(max=4) / 4 * np.where(rows["kind"] == "crops", 2, 1)
+    return (rows["readings"].to_numpy().clip(max=4) / 4) ** 2 * np.where(rows["kind"] == "crops", 2, 1)
 
 
 def _line(
@@ -93,7 +94,8 @@ def _fit_designs(rows: pd.DataFrame, designs: Iterable[Design]) -> list[Model]:
         used = np.isin(COLUMNS, COLUMNS if design.with_core else MASK_COLUMNS)
         soft = calcified < 0.5 if design.calcium_apart else np.ones(len(rows), bool)
         suspicion = _line(table[soft], used, opinion[soft], weights[soft], design.c)
-        lines, ending = suspicion[:, None], ()
+        lines = suspicion[:, None]
+        ending: tuple[steps.Step, ...] = ()
         if design.calcium_apart:
             if design.with_core not in calcium_lines:
                 line = _line(table, used & _CALCIUM_COLUMNS, calcified, weights, _CALCIUM_C)
@@ -119,10 +121,13 @@ def fit(rows: pd.DataFrame) -> Model:
     for training, held in grouped_folds(rows["malignant"], rows["patient_id"], 3):
         models = _fit_designs(rows.iloc[training], DESIGNS)
         inner[:, held] = [_chances(model, rows.iloc[held]) for model in models]
-    inner, opinion = inner.clip(1e-9, 1 - 1e-9), _opinion(rows)
-    best = int(((xlogy(opinion, inner) + xlogy(1 - opinion, 1 - inner)) @ _weights(rows)).argmax())
+    # Ranks decide, since the scale is calibrated afterwards.
+    agreed = (rows["readings"] >= 3).to_numpy()
+    best = int(np.argmax([spearmanr(each[agreed], rows["rating"][agreed]).statistic for each in inner]))
     scored = rows["scored"].to_numpy()
-    platt = LogisticRegression(C=1e3).fit(logit(inner[best, scored, None]), rows["malignant"][scored])
+    platt = LogisticRegression(C=1e3).fit(
+        logit(inner[best, scored, None].clip(1e-9, 1 - 1e-9)), rows["malignant"][scored]
+    )
     (model,) = _fit_designs(rows, [DESIGNS[best]])
     return replace(model, steps=(*model.steps, steps.Calibrate(platt.coef_.item(), platt.intercept_.item())))
 

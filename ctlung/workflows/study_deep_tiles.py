@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ctlung.batch.progress import counting, progress
-from ctlung.batch.runner import Failure, run_jobs
+from ctlung.batch.progress import counting
 from ctlung.deep.tiles import nodule_tile, to_tile
 from ctlung.errors import InputError
 from ctlung.io.files import PathLike
@@ -20,8 +19,9 @@ from ctlung.threads import map_threads
 from ctlung.workflows.regions import MarkedImage, Problem, Unmarked
 from ctlung.workflows.regions_search import find_regions
 from ctlung.workflows.study_cases import Cases
+from ctlung.workflows.study_images import rows_of
 
-_FACTS = ("path", "region", "patient_id", "label", "diameter_mm")
+_FACTS = ("path", "region", "patient_id", "series_uid", "label", "diameter_mm")
 _MOST_NAMED = 5
 
 
@@ -70,18 +70,13 @@ class TileReader:
         """Whole pictures are only listed here; `with_digests` reads them."""
         images, problems = find_regions(path, masks=masks, points=points, annotations=annotations)
         rows: list[list[object]] = [
-            [image.path, "", image.patient_id, image.label, np.nan, Tile(image.source)]
+            [image.path, "", image.patient_id, "", image.label, np.nan, Tile(image.source)]
             for image in images
             if isinstance(image.source, Path) and not image.masks
         ]
-        marked = [] if rows else images
-        jobs = run_jobs(self._cut, list(enumerate(marked)), self.workers)
-        results = {index: result for (index, _), result in progress(jobs, "Reading", len(marked))}
-        for index, image in enumerate(marked):
-            result = results[index]
-            items = [Problem(image.path, "", result.reason)] if isinstance(result, Failure) else result
-            problems += [item for item in items if isinstance(item, Problem)]
-            rows += [item for item in items if isinstance(item, list)]
+        if not rows:
+            rows, failed = rows_of(images, self._cut, self.workers, "Reading")
+            problems += failed
         if not rows:
             raise InputError(
                 problems[0].reason if problems else f"{path}: has no marked region. Give --masks."
@@ -90,8 +85,7 @@ class TileReader:
         kind = "pictures" if isinstance(images[0].source, Path) else "CT nodules"
         return Cases(Path(path), table, failures=tuple(problems), settings={"input": kind})
 
-    def _cut(self, job: tuple[int, MarkedImage]) -> list[list[object] | Problem]:
-        _, image = job
+    def _cut(self, image: MarkedImage) -> list[list[object] | Problem]:
         items: list[list[object] | Problem] = []
         for region in image.regions(
             unmarked=self.unmarked, rescale=self.rescale, bridge_gaps=self.bridge_gaps
