@@ -185,3 +185,8 @@ def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box:
         filled = np.flatnonzero(mask[tuple(box)].any(axis=others))
         box.append(slice(max(int(filled[0]) - extra, 0), min(int(filled[-1]) + 1 + extra, mask.shape[axis])))
     return tuple(box)
+
+
+def equal_diameter_mm(volume_mm3: float) -> float:
+    """The diameter of the sphere of this volume, which is what ``diameter_mm`` always means."""
+    return float(np.cbrt(6 * volume_mm3 / np.pi))

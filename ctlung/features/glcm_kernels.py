@@ -1,14 +1,15 @@
 """The compiled loops of the co-occurrence features. They visit only the cells that are not zero."""
 
 import numpy as np
-from numba import njit
+
+from ctlung.compiling import compiled
 
 # Most cells hold few pairs, and a look-up is several times quicker than a logarithm.
 _COUNTS = np.arange(1024)
 _COUNT_LOG_COUNT = _COUNTS * np.log2(np.maximum(_COUNTS, 1))
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def fill_grid(
     image: np.ndarray, mask: np.ndarray, low: float, times: float, span: float, levels: int, grid: np.ndarray
 ) -> None:
@@ -22,7 +23,7 @@ def fill_grid(
                 grid[z, y, x] = np.int32(level) + 1 if mask[z, y, x] else 0
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def count_pairs(
     first: np.ndarray,
     second: np.ndarray,
@@ -74,7 +75,7 @@ def count_pairs(
     return used
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def describe_matrix(
     counts: np.ndarray,
     cells: np.ndarray,

@@ -8,10 +8,11 @@ import math
 from functools import cache, lru_cache
 
 import numpy as np
-from numba import njit
 
+from ctlung.compiling import compiled
 from ctlung.features.column import Column, known_as
 from ctlung.features.patch import Patch
+from ctlung.scan import equal_diameter_mm
 
 _DEFINITIONS = [
     ("volume_mm3", "mm³", "Number of voxels times their volume", "YEKZ", "VoxelVolume"),
@@ -31,10 +32,6 @@ _DEFINITIONS = [
 COLUMNS = tuple(Column(name, unit, meaning, known_as(*names)) for name, unit, meaning, *names in _DEFINITIONS)
 
 
-def sphere_diameter(volume: float) -> float:
-    return (6 * volume / math.pi) ** (1 / 3)
-
-
 def shape_values(patch: Patch) -> list[float]:
     dz, dy, dx = spacing = tuple(map(float, patch.spacing_mm))
     padded = np.zeros([size + 2 for size in patch.mask.shape], np.uint8)
@@ -52,7 +49,7 @@ def shape_values(patch: Patch) -> list[float]:
     least, minor, major = (4 * math.sqrt(max(value, 0)) for value in variances.tolist())
     return [
         volume,
-        sphere_diameter(volume),
+        equal_diameter_mm(volume),
         mesh_volume,
         surface,
         surface / mesh_volume,
@@ -67,7 +64,7 @@ def shape_values(patch: Patch) -> list[float]:
     ]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _survey(
     mask: np.ndarray, rows: int, columns: int, patterns: np.ndarray, moments: np.ndarray, tips: np.ndarray
 ) -> int:
@@ -120,7 +117,7 @@ def _survey(
     return found
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _longest(tips: np.ndarray, dz: float, dy: float, dx: float, within_slice: bool) -> float:
     """The longest distance between the surface's corners, each half a step along one axis from a tip."""
     best = 0.0

@@ -12,7 +12,7 @@ from ctlung.io.geometry import Grid
 from ctlung.io.lidc_xml import RATINGS, Finding, Outline, Reads, enclosed, index_series, read_xml
 from ctlung.io.limits import MOST_OUTLINED_VOXELS
 from ctlung.io.placing import PlaneSpace, space_of
-from ctlung.scan import Box, Scan, Triple
+from ctlung.scan import Box, Scan, Triple, equal_diameter_mm
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class AnnotatedNodule:
 
     @property
     def diameter_mm(self) -> float:
-        return float(np.cbrt(6 * self.volume_mm3 / np.pi))
+        return equal_diameter_mm(self.volume_mm3)
 
     @property
     def ratings(self) -> dict[str, float]:

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
-import numba
 import numpy as np
 
+from ctlung.compiling import compiled
 from ctlung.errors import InputError
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _sum_leaves(
     rows: np.ndarray,
     roots: np.ndarray,

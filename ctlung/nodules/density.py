@@ -3,18 +3,19 @@
 import numpy as np
 
 from ctlung.learning.shipped import Predictor
-from ctlung.scan import Box, Scan
+from ctlung.scan import Box, Scan, equal_diameter_mm
 from ctlung.segmentation.probing import order_statistics, probe, ray_offsets, sphere_directions
 
 TYPES = ("calcified", "ground-glass", "part-solid", "solid")
 
 _MOST_VOXELS = 4000
+_CALCIUM_HU = 130
 
 
 def density_features(scan: Scan, box: Box, mask: np.ndarray) -> np.ndarray:
     """Size counts too, since blur makes a small solid nodule look faint."""
     voxels = np.argwhere(mask)
-    radius_mm = np.cbrt(len(voxels) * scan.voxel_volume_mm3 * 3 / (4 * np.pi))
+    radius_mm = equal_diameter_mm(len(voxels) * scan.voxel_volume_mm3) / 2
     voxels = voxels[:: len(voxels) // _MOST_VOXELS + 1] + [part.start for part in box]
     near = probe(scan.hu, scan.spacing_mm, voxels, np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]), 0.7)
     around = probe(
@@ -34,4 +35,8 @@ def density_features(scan: Scan, box: Box, mask: np.ndarray) -> np.ndarray:
 
 
 def nodule_type(scan: Scan, box: Box, mask: np.ndarray, model: Predictor) -> str:
-    return TYPES[model(density_features(scan, box, mask)[None]).argmax()]
+    odds = model(density_features(scan, box, mask)[None])[0]
+    # Thick slices can dilute calcium, but it is not named without being seen.
+    if scan.hu[box][mask].max() < _CALCIUM_HU:
+        odds[TYPES.index("calcified")] = -np.inf
+    return TYPES[odds.argmax()]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ctlung.scan import Box, Scan, Triple
+from ctlung.scan import Box, Scan, Triple, equal_diameter_mm
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def measure_nodule(scan: Scan, box: Box, mask: np.ndarray, score: float, side: s
     part = scan.crop(box)
     x, y, z = part.to_world(np.argwhere(mask).mean(axis=0)).tolist()
     volume_mm3 = np.count_nonzero(mask) * scan.voxel_volume_mm3
-    diameter_mm = float(np.cbrt(6 * volume_mm3 / np.pi))
+    diameter_mm = equal_diameter_mm(volume_mm3)
     long_mm, short_mm = axial_axes_mm(mask, scan.spacing_mm[1:])
     mean_hu = float(part.hu[mask].mean())
     return Nodule(

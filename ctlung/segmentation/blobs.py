@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import pairwise
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctlung.compiling import compiled
 from ctlung.threads import map_threads, parts_of
 
 _BAND = 16
@@ -108,7 +108,7 @@ def _bands(
     return start, bands
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _maxima(
     fine: np.ndarray, coarse: np.ndarray, floor: float, first: int, stop: int, found: np.ndarray
 ) -> int:

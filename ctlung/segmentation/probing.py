@@ -2,16 +2,17 @@
 
 from functools import cache
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
+
+from ctlung.compiling import compiled
 
 # The shipped models learn from data cut to this range, so they must never see values beyond it.
 AIR_HU = -1000.0
 DENSE_HU = 300.0
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _interpolate(
     volume: np.ndarray,
     centres: np.ndarray,

@@ -1,13 +1,14 @@
 """Share a mask among seeds, so that their regions meet on the densest ridges between them."""
 
-import numba
 import numpy as np
+
+from ctlung.compiling import compiled
 
 _LEVELS = 64
 _HU_PER_LEVEL = 12
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _flood(
     level: np.ndarray, labels: np.ndarray, steps: np.ndarray, head: np.ndarray, after: np.ndarray
 ) -> None:

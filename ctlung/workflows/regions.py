@@ -13,14 +13,13 @@ import numpy as np
 from ctlung.batch.journal import file_stamps
 from ctlung.errors import InputError
 from ctlung.features.patch import grown, within
-from ctlung.features.shape import sphere_diameter
 from ctlung.io.files import File, Opener
 from ctlung.io.hounsfield import Rescale
 from ctlung.io.listing import ScanSource
 from ctlung.io.masks import load_labels
 from ctlung.io.pictures import load_picture
 from ctlung.io.volumes import data_files
-from ctlung.scan import Box, Scan, Triple, bounding_box
+from ctlung.scan import Box, Scan, Triple, bounding_box, equal_diameter_mm
 
 Unmarked = Literal["refuse", "nodule", "slices"]
 
@@ -142,7 +141,7 @@ class MarkedImage:
         voxels = np.argwhere(mask)
         x, y, z = scan.crop(box).to_world(voxels.mean(axis=0)).tolist()
         volume = len(voxels) * scan.voxel_volume_mm3
-        size = {"diameter_mm": sphere_diameter(volume), "volume_mm3": volume}
+        size = {"diameter_mm": equal_diameter_mm(volume), "volume_mm3": volume}
         facts = self._facts(name, x_mm=x, y_mm=y, z_mm=z, **size, notes=" ".join(scan.notes))
         return Region(*cut_out(scan, box, mask), facts | more)
 
