@@ -4,15 +4,16 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import numba
 import numpy as np
+
+from ctlung.compiling import compiled
 
 _LEVY_INDEX = 1.5
 _LEVY_SCALE = 0.01
 _LEVY_POOL = 2**16
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def singer(z: Any) -> Any:
     """The next value of the Singer map, with mu = 1.07."""
     return 1.07 * z * (7.86 + z * (-23.31 + z * (28.75 - 13.302875 * z)))
@@ -37,7 +38,7 @@ def flights(shape: tuple[int, ...], rng: np.random.Generator) -> Iterator[np.nda
 
 
 # In NumPy these are twenty passes over the population, which take a third as long as a small network does.
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def cool(
     pool: np.ndarray,
     ranked: np.ndarray,

@@ -91,8 +91,8 @@ def with_labels(cases: Cases, labels: PathLike | None = None, classes: Sequence[
     keys = np.array([label.casefold() for label in given], str)
     if not any(given):
         raise InputError(
-            f"{cases.root}: has no labels. Sort it into a folder for each class, or give --labels, "
-            "a table with the columns path and label."
+            f"{cases.root}: has no labels. Sort images into a folder for each class, name a spreadsheet's "
+            "column label, or give --labels, a table with the columns path and label."
         )
     cases = cases.without(keys == "", "without a label")
     keys = keys[keys != ""]
@@ -213,4 +213,4 @@ def _path_key(path: str) -> str:
 
 
 def some_of(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
+    return ", ".join(names[:5]) + (" and others" if len(names) > 5 else "")

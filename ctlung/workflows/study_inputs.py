@@ -12,6 +12,7 @@ from ctlung.errors import InputError
 from ctlung.features.sets import SETS, GlcmSettings, sets_of
 from ctlung.io.files import PathLike, existing
 from ctlung.io.hounsfield import Rescale
+from ctlung.io.tables import read_table
 from ctlung.learning.model import find_columns
 from ctlung.workflows.study_cases import Cases, classes_of, names_in, some_of, with_groups, with_labels
 from ctlung.workflows.study_images import ImageReader
@@ -24,11 +25,30 @@ from ctlung.workflows.study_tables import (
 )
 
 
-def require_inputs(*sources: Source | None) -> None:
-    """Refuse a mistyped path before the long work starts."""
-    for source in sources:
-        if isinstance(source, str | os.PathLike):
-            existing(source)
+def require_inputs(
+    source: Source,
+    labels: PathLike | None,
+    groups: PathLike | None,
+    test: Source | None,
+    test_labels: PathLike | None,
+    test_groups: PathLike | None,
+) -> None:
+    """Refuse a mistyped path, or a table without its columns, before the long work starts."""
+    for path in (source, test):
+        if isinstance(path, str | os.PathLike):
+            existing(path)
+    if test is None and (test_labels or test_groups):
+        raise InputError(
+            f"{test_labels or test_groups}: describes a second collection, but none is given. Add --test."
+        )
+    for table, column in [
+        (labels, "label"),
+        (groups, "group"),
+        (test_labels, "label"),
+        (test_groups, "group"),
+    ]:
+        if table is not None:
+            read_table(table, ["path", column])
 
 
 def read_cases(

@@ -3,7 +3,6 @@
 import itertools
 import json
 import math
-import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -112,7 +111,7 @@ class Outcome:
 
     def describe(self) -> str:
         summary = self.summary()
-        counts = ", ".join(f"{count} {name}" for name, count in summary["class_counts"].items())
+        counts = ", ".join(f"{name}: {count}" for name, count in summary["class_counts"].items())
         return f"{summary['rows']} rows ({counts}) in {summary['groups']} groups"
 
 
@@ -235,10 +234,9 @@ class Study:
                 save_table(sheet, staging / name)
             for name, figure in pictures.items():
                 figure.savefig(staging / name)
-            tables = {heading: table.map(_unbroken) for heading, table in self.tables.items()}
             caution = ["The best row of a comparison was picked after the test, so quote the first table."]
             paragraphs = self._paragraphs() + caution * bool(self._outcome.comparisons)
-            page = study_page(self.title, paragraphs, tables, self.figures)
+            page = study_page(self.title, paragraphs, self.tables, self.figures)
             (staging / "report.html").write_text(page, encoding="utf-8", errors="replace")
             (staging / "metrics.json").write_text(json.dumps(_as_json(self.metrics), indent=2) + "\n")
 
@@ -270,15 +268,6 @@ def _table(rows: Mapping[str, Mapping[str, Estimate]]) -> pd.DataFrame:
 
 def _flattened(table: pd.DataFrame) -> pd.DataFrame:
     return table.map(lambda cell: _readable(cell) if isinstance(cell, Mapping | list | tuple) else cell)
-
-
-def _unbroken(cell: Any) -> Any:
-    """An interval that a narrow column keeps on one line."""
-    return (
-        re.sub(r"(?<=\d) to (?=-?\d)", "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}", cell)
-        if isinstance(cell, str)
-        else cell
-    )
 
 
 def _headed(table: pd.DataFrame) -> pd.DataFrame:

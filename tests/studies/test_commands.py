@@ -147,6 +147,7 @@ def test_a_table_with_gaps_and_markup_and_a_rerun(table, run_command, tmp_path):
         ({}, ["--folds", 61], "61 folds"),
         ({}, ["--columns", "size"], "named size"),
         ({}, ["--groups", "missing.csv"], "missing.csv"),
+        ({}, ["--test-labels", "labels.csv"], "Add --test"),
         ({}, ["--bases", "wavelet"], "dct, fft"),
         ({}, ["--population", 1], "population is 1"),
     ],
