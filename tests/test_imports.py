@@ -12,7 +12,18 @@ import ctlung
 
 PACKAGE = Path(ctlung.__file__).parent
 ORDER = [
-    *("errors", "threads", "scan", "io", "preprocessing", "synthetic", "evaluation", "optimize", "learning"),
+    *(
+        "errors",
+        "threads",
+        "compiling",
+        "scan",
+        "io",
+        "preprocessing",
+        "synthetic",
+        "evaluation",
+        "optimize",
+        "learning",
+    ),
     *("segmentation", "features", "deep", "nodules", "report", "batch", "workflows", "cli", "__main__"),
 ]
 
