@@ -38,7 +38,7 @@ def roc_curve(truth: ArrayLike, scores: ArrayLike) -> Roc:
     if set(truth.tolist()) != {0, 1}:
         raise InputError("truth must hold both true and false, and nothing else. Try labels == 'malignant'.")
     thresholds, false, true = counts_above(truth.astype(bool), scores, np.ones((1, len(scores))))
-    hull = _upper_hull(false[0].tolist(), true[0].tolist())
+    hull = _upper_hull(false[0], true[0])
     x, y = false[0] / false[0, -1], true[0] / true[0, -1]
     return Roc(x, y, thresholds, float(np.trapezoid(y, x)), hull, float(np.trapezoid(y[hull], x[hull])))
 
@@ -53,9 +53,12 @@ def counts_above(truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> 
     return np.append(np.inf, ranked[last_of_ties]), *(np.pad(count, ((0, 0), (1, 0))) for count in counts)
 
 
-def _upper_hull(x: list[float], y: list[float]) -> np.ndarray:
+def _upper_hull(false: np.ndarray, true: np.ndarray) -> np.ndarray:
+    # A corner is reached by a rise, and left by a step to the right.
+    turns = np.flatnonzero((np.diff(true)[:-1] > 0) & (np.diff(false)[1:] > 0)) + 1
+    candidates, x, y = [0, *turns.tolist(), len(true) - 1], false.tolist(), true.tolist()
     corners: list[int] = []
-    for new in range(len(x)):
+    for new in candidates:
         while len(corners) > 1:
             old, last = corners[-2:]
             if (x[last] - x[old]) * (y[new] - y[old]) < (y[last] - y[old]) * (x[new] - x[old]):

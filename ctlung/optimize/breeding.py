@@ -15,6 +15,7 @@ Mutation = Literal["uniform", "boundary", "gaussian", "non_uniform", "flip"]
 
 _HEURISTIC_TRIES = 5
 _NON_UNIFORM_SHAPE = 2
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,8 @@ class Breeder:
     rng: np.random.Generator
 
     def draw(self, count: int) -> np.ndarray:
-        # Half a step more at each end makes the end values of an integer as likely as the others.
-        margin = self.whole / 2
-        return self._legal(self.rng.uniform(self.low - margin, self.high + margin, (count, len(self.low))))
+        genes = np.tile(np.arange(len(self.low)), (count, 1))
+        return self._legal(self._anywhere(genes), genes)
 
     def children(self, members: np.ndarray, costs: np.ndarray, count: int, progress: float) -> np.ndarray:
         """``count`` new members. ``progress`` is 0 in the first generation and 1 in the last."""
@@ -120,23 +120,27 @@ class Breeder:
         if self.rules.crossover == "heuristic":
             better = np.where(first_is_better[:, None], first, second)
             worse = np.where(first_is_better[:, None], second, first)
-            pair = self._beyond(better, worse), better
+            children = np.concatenate([self._legal(self._beyond(better, worse)), better])
         elif self.rules.crossover == "arithmetic":
             shift = self.rng.random((len(first), 1)) * (second - first)
-            pair = first + shift, second - shift
+            children = self._legal(np.concatenate([first + shift, second - shift]))
         else:
             swapped = self._swapped_genes(*first.shape)
-            pair = np.where(swapped, second, first), np.where(swapped, first, second)
-        crossed = self.rng.random((len(first), 1)) < self.rules.crossover_probability
-        return self._legal(np.concatenate(np.where(crossed, pair, (first, second))))
+            children = np.concatenate([np.where(swapped, second, first), np.where(swapped, first, second)])
+        copied = np.flatnonzero(self.rng.random(len(first)) >= self.rules.crossover_probability)
+        children[copied], children[len(first) + copied] = first[copied], second[copied]
+        return children
 
     def _swapped_genes(self, pairs: int, genes: int) -> np.ndarray:
         if self.rules.crossover == "uniform":
             return self.rng.random((pairs, genes)) < self.rules.swap_probability
-        # The cuts fall between genes. With too few gaps for them, the end serves as the last cut.
-        gaps = self.rng.random((pairs, genes - 1)).argsort(axis=1) + 1
-        cuts = gaps[:, : 1 if self.rules.crossover == "one_point" else 2]
-        return (np.arange(genes)[:, None] >= cuts[:, None, :]).sum(axis=2) == 1
+        # Cuts fall between genes. With too few gaps for two, there is one.
+        places, gaps = np.arange(genes), max(genes - 1, 1)
+        cut = self.rng.integers(gaps, size=(pairs, 1))
+        if self.rules.crossover == "one_point" or gaps < 2:
+            return places > cut
+        other = (cut + self.rng.integers(1, gaps, size=(pairs, 1))) % gaps
+        return (places > cut) != (places > other)
 
     def _beyond(self, better: np.ndarray, worse: np.ndarray) -> np.ndarray:
         child = worse
@@ -147,26 +151,37 @@ class Breeder:
         return child
 
     def mutate(self, members: np.ndarray, progress: float) -> np.ndarray:
-        match self.rules.mutation:
-            case "uniform":
-                changed = self.draw(len(members))
-            case "boundary":
-                changed = self._either_bound(members.shape)
-            case "gaussian":
-                changed = self.rng.normal(members, self.rules.gaussian_scale * (self.high - self.low))
-            case "non_uniform":
-                share = 1 - self.rng.random(members.shape) ** ((1 - progress) ** _NON_UNIFORM_SHAPE)
-                changed = members + share * (self._either_bound(members.shape) - members)
-            case "flip":
-                changed = self.low + self.high - members
         rate = self.rules.mutation_probability
         start, end = np.broadcast_to(1 / len(self.low) if rate is None else rate, 2)
-        mutated = self.rng.random(members.shape) < start + (end - start) * progress
-        return self._legal(np.where(mutated, changed, members))
+        hit = np.flatnonzero(self.rng.random(members.shape) < start + (end - start) * progress)
+        genes, values = hit % len(self.low), members.flat[hit]
+        low, high = self.low[genes], self.high[genes]
+        match self.rules.mutation:
+            case "uniform":
+                values = self._anywhere(genes)
+            case "boundary":
+                values = self._either_bound(genes)
+            case "gaussian":
+                values = self.rng.normal(values, self.rules.gaussian_scale * (high - low))
+            case "non_uniform":
+                share = 1 - self.rng.random(len(genes)) ** ((1 - progress) ** _NON_UNIFORM_SHAPE)
+                values += share * (self._either_bound(genes) - values)
+            case "flip":
+                values = low + high - values
+        mutants = members.copy()
+        mutants.flat[hit] = self._legal(values, genes)
+        return mutants
 
-    def _either_bound(self, shape: tuple[int, ...]) -> np.ndarray:
-        return np.where(self.rng.random(shape) < 0.5, self.low, self.high)
+    def _anywhere(self, genes: np.ndarray) -> np.ndarray:
+        # Half a step more at each end makes the end values of an integer as likely as the others.
+        margin = self.whole[genes] / 2
+        return self.rng.uniform(self.low[genes] - margin, self.high[genes] + margin)
 
-    def _legal(self, members: np.ndarray) -> np.ndarray:
+    def _either_bound(self, genes: np.ndarray) -> np.ndarray:
+        return np.where(self.rng.random(len(genes)) < 0.5, self.low[genes], self.high[genes])
+
+    def _legal(self, values: np.ndarray, genes: np.ndarray | slice = _ALL) -> np.ndarray:
         # Adding zero turns the -0.0 of rounding into 0.0, so that equal genes have equal bytes.
-        return np.clip(np.where(self.whole, np.rint(members), members), self.low, self.high) + 0.0
+        return (
+            np.where(self.whole[genes], np.rint(values), values).clip(self.low[genes], self.high[genes]) + 0.0
+        )
