@@ -23,13 +23,13 @@ from ctlung.io import find_scans, load_annotations, load_labels, load_picture, s
 _SCANS = ("LIDC-IDRI-0001", "LIDC-IDRI-0010")
 
 
-def _folders() -> list[Path]:
+def scan_folders() -> list[Path]:
     """The folder of CT slices of each scan that is present, which is what SimpleITK needs."""
     patients = [data_folder() / "scans" / name for name in _SCANS]
     return [find_scans(patient)[0].path for patient in patients if patient.exists()]
 
 
-def _simpleitk_series(folder: Path) -> SimpleITK.Image:
+def simpleitk_series(folder: Path) -> SimpleITK.Image:
     reader = SimpleITK.ImageSeriesReader()
     reader.SetFileNames(reader.GetGDCMSeriesFileNames(str(folder)))
     return reader.Execute()
@@ -47,7 +47,7 @@ def _scan_rows(folder: Path, out: Path) -> Iterator[Row]:
     scan = load_scan(folder)
     size = f"{len(scan.hu)} slices"
     yield measure(
-        f"load_scan, DICOM, {size}", lambda: load_scan(folder), "SimpleITK", lambda: _simpleitk_series(folder)
+        f"load_scan, DICOM, {size}", lambda: load_scan(folder), "SimpleITK", lambda: simpleitk_series(folder)
     )
     yield measure(
         f"find_scans, {size}",
@@ -127,7 +127,7 @@ def _tree(folder: Path, out: Path, series: int = 200, slices: int = 100) -> Path
 
 
 def rows() -> Iterator[Row]:
-    folders = _folders()
+    folders = scan_folders()
     with tempfile.TemporaryDirectory() as name:
         out = Path(name)
         for folder in folders:
@@ -144,7 +144,7 @@ def rows() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    for folder in _folders():
+    for folder in scan_folders():
         tracemalloc.start()
         volume = load_scan(folder).hu
         peak = tracemalloc.get_traced_memory()[1]

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import ctlung
 from ctlung.cli.main import main
 
 
@@ -24,3 +25,14 @@ def run_command(capsys):
         return (stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def real_scans(data):
+    """The two whole scans that every data folder has, by name."""
+    return {name: ctlung.load_scan(data / "scans" / name) for name in ("LIDC-IDRI-0001", "R_004")}
+
+
+@pytest.fixture(scope="session")
+def dice():
+    return lambda one, other: 2 * (one & other).sum() / (one.sum() + other.sum())

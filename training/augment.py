@@ -39,8 +39,11 @@ def sharpened(scan: Scan, amount: float, noise_hu: float, rng: np.random.Generat
 
 
 def on_another_scanner(scan: Scan, rng: np.random.Generator) -> Scan:
-    if rng.random() < 0.4:
-        scan = thickened(scan, rng.uniform(2, 5), rng.random())
+    if rng.random() < 0.35:
+        scan = thickened(scan, rng.uniform(1.5, 5), rng.random())
+    if rng.random() < 0.5:
+        # A deeper breath or emphysema darkens the lung, and a shallow breath brightens it.
+        scan = replace(scan, hu=(40 + (scan.hu - 40) * np.float32(rng.uniform(0.92, 1.1))).astype(np.int16))
     if rng.random() < 0.5:
         scan = sharpened(scan, rng.uniform(-0.6, 1.0), rng.uniform(0, 45), rng)
     return scan
@@ -93,7 +96,7 @@ def plant(
 
 
 def graft(scan: Scan, centre: np.ndarray, donor: Cube, zoom: float, rng: np.random.Generator) -> bool:
-    """Lay a real nodule, turned within the slice, over the lung at an index, in place; unless tissue hides it."""
+    """Lay a real nodule, turned within the slice, over the lung, in place; unless tissue hides it."""
     spacing = np.array(scan.spacing_mm)
     reach = np.ceil((0.8 * zoom * donor.row.diameter_mm + 2) / spacing).astype(int)
     low = np.rint(centre).astype(int) - reach

@@ -1,4 +1,4 @@
-"""Labelled candidates from the cubes and the whole scans, as they are and as other scanners would give them."""
+"""Labelled candidates from cubes and whole scans, as they are and as other scanners would give them."""
 
 import math
 from collections.abc import Iterator
@@ -18,16 +18,15 @@ from training.augment import graft, on_another_scanner, rescaled
 from training.datasets import Cube, cubes, kept, luna16, whole_scans
 from training.folds import fold_of
 
-NEGATIVE, POSITIVE, IGNORED, MINOR = 0, 1, -1, -2
+NEGATIVE, POSITIVE, IGNORED, TINY = 0, 1, -1, -2
 
-_GRAFTS = 200
+_GRAFTS = 120
 
 
 @dataclass(frozen=True, eq=False)
 class View:
     """The candidates of one copy of a cube or a scan. ``readings`` is that of a cube's nodule, else 0."""
 
-    scan: Scan
     grid: Grid
     blobs: np.ndarray
     labels: np.ndarray
@@ -81,10 +80,14 @@ def _search(scan: Scan, altered: Scan, region: np.ndarray) -> tuple[Grid, np.nda
     grid, blobs = find_candidates(altered, region)
     points_mm = scan.to_world(blobs[:, :3] / altered.spacing_mm)
     findings = findings_of(scan.series_uid).copy()
-    findings[findings[:, 3] > 0, 3] += 3
+    outlined, sigma = findings[:, 3] > 0, blobs[:, 3]
+    findings[outlined, 3] += 3
     hits = within(points_mm, findings)
-    on_nodule = hits[:, findings[:, 3] > 0].any(axis=1)
-    return grid, blobs, points_mm, np.select([on_nodule, hits.any(axis=1)], [IGNORED, MINOR], NEGATIVE)
+    # A bare point marks a nodule under 3 mm, which is a useful negative, or a lesion that may be a mass.
+    findings[~outlined, 3] = 30
+    on_lesion = within(points_mm, findings[~outlined]).any(axis=1) & (sigma > 3)
+    unsure = hits[:, outlined].any(axis=1) | (hits.any(axis=1) & (sigma > 2)) | on_lesion
+    return grid, blobs, points_mm, np.select([unsure, hits.any(axis=1)], [IGNORED, TINY], NEGATIVE)
 
 
 def cube_view(cube: Cube, copy: int) -> View:
@@ -105,7 +108,6 @@ def cube_view(cube: Cube, copy: int) -> View:
         labels, points_mm, sigma, cube.row[["x_mm", "y_mm", "z_mm"]].to_numpy(float), cube.row.diameter_mm
     )
     return View(
-        altered,
         grid,
         blobs,
         labels,
@@ -165,10 +167,9 @@ def scan_view(scan: Scan, copy: int) -> View:
             centre_mm,
             diameter_mm,
         )
-    return View(altered, grid, blobs, labels, points_mm, fold_of(scan.patient_id), 0, scan.patient_id)
+    return View(grid, blobs, labels, points_mm, fold_of(scan.patient_id), 0, scan.patient_id)
 
 
-def views(copy: int, with_scans: bool = True) -> Iterator[View]:
+def views(copy: int) -> Iterator[View]:
     yield from (cube_view(cube, copy) for cube in cubes() if not copy or cube.row.readings >= 3 or copy % 2)
-    if with_scans:
-        yield from (scan_view(scan, copy) for scan in annotated_scans())
+    yield from (scan_view(scan, copy) for scan in annotated_scans())

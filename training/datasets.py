@@ -12,7 +12,7 @@ import pandas as pd
 
 import ctlung
 from benchmarks.timing import data_folder
-from ctlung.scan import Scan
+from ctlung.scan import Scan, equal_diameter_mm
 from training.folds import fold_of
 
 
@@ -27,6 +27,10 @@ class Cube:
     @property
     def fold(self) -> int:
         return fold_of(self.row.patient_id)
+
+
+def equal_radius_mm(scan: Scan, mask: np.ndarray) -> float:
+    return equal_diameter_mm(np.count_nonzero(mask) * scan.voxel_volume_mm3) / 2
 
 
 def derived(name: str) -> Path:

@@ -26,9 +26,13 @@ def fit_network(
     *,
     weights: np.ndarray | None = None,
     alpha: float = 1e-3,
+    noise: float = 0.0,
     seed: int = 0,
 ) -> Steps:
-    """A regression for float targets; otherwise log odds. The step size falls to zero along a cosine."""
+    """A regression for float targets; otherwise log odds. The step size falls to zero along a cosine.
+
+    ``noise`` is added to the inputs anew in each epoch, in units of their standard deviation.
+    """
     centre, spread = rows[::7].mean(axis=0), rows[::7].std(axis=0) + 1e-3
     rows = (rows - centre) / spread
     regression = targets.dtype.kind == "f"
@@ -40,9 +44,10 @@ def fit_network(
     parts = [part for _ in range(epochs) for part in np.array_split(rng.permutation(len(rows)), 4)]
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         for done, part in enumerate(parts, 1):
-            network.partial_fit(
-                rows[part], targets[part], None if weights is None else weights[part], **classes
-            )
+            shaken = rows[part]
+            if noise:
+                shaken += rng.integers(-127, 128, shaken.shape, np.int8) * np.float32(noise / 73.6)
+            network.partial_fit(shaken, targets[part], None if weights is None else weights[part], **classes)
             network._optimizer.learning_rate_init = 1.5e-3 * (1 + np.cos(np.pi * done / len(parts)))
     matrices, biases = network.coefs_, network.intercepts_
     matrices[0] = matrices[0] / spread[:, None]
@@ -53,6 +58,11 @@ def fit_network(
         for matrix, bias in zip(matrices, biases, strict=True)
     ]
     return tuple(step for layer in layers for step in (_RELU, layer))[1:]
+
+
+def line(slope: float, intercept: float) -> Linear:
+    """The step that calibrates log odds."""
+    return Linear(np.float32([[slope]]), np.float32([intercept]))
 
 
 def predictor(steps: Steps) -> Predictor:

@@ -1,4 +1,4 @@
-"""Rebuild the outline networks, and score them out of fold: ``python -m training.outline``.
+"""Rebuild the outline networks: ``python -m training.outline``.
 
 It also writes each cube's out-of-fold outline to ``derived/outlines``, for the models that build on them.
 """
@@ -15,15 +15,11 @@ from ctlung.nodules.surface import DIRECTIONS, fit_surface, ray_features
 from ctlung.scan import Scan, bounding_box
 from ctlung.segmentation.probing import probe, ray_offsets
 from training.augment import coarsened, is_donor, on_another_scanner, plant, rescaled
-from training.datasets import Cube, cubes, derived, kept, whole_scans
+from training.datasets import Cube, cubes, derived, equal_radius_mm, kept, whole_scans
 from training.folds import FOLDS, fold_of
 from training.networks import Steps, fit_network, predictor, ship
 
 _MASSES_PER_SCAN = 24
-
-
-def equal_radius_mm(scan: Scan, mask: np.ndarray) -> float:
-    return float(np.cbrt(np.count_nonzero(mask) * scan.voxel_volume_mm3 * 3 / (4 * np.pi)))
 
 
 def planted_masses() -> list[tuple[Scan, np.ndarray, int]]:
@@ -163,22 +159,17 @@ def score_cube(cube: Cube, rng: np.random.Generator) -> dict:
     return {**cube.row, **agreement(cube.scan, ours, cube.mask), "dice_from_any_voxel": from_anywhere}
 
 
+def cube_scores() -> pd.DataFrame:
+    rng = np.random.default_rng(5)
+    return pd.DataFrame([score_cube(cube, rng) for cube in cubes() if cube.mask.any()])
+
+
 def main() -> None:
     for name, steps, output in zip(
         ("rays", "voxels"), networks(FOLDS), ("log_radius", "log_odds"), strict=True
     ):
         ship("nodules", f"outline_{name}", steps, len(steps[0].weights), (output,))
-    rng = np.random.default_rng(5)
-    scores = pd.DataFrame([score_cube(cube, rng) for cube in cubes() if cube.mask.any()]).query(
-        "readings >= 3"
-    )
-    scores.to_csv(derived("outline/scores.csv"), index=False)
-    print(scores[["dice", "dice_from_any_voxel", "diameter_error_mm"]].describe())
-    masses = [
-        agreement(scan, outline_from(scan, off_centre(scan, mask, rng), fold), mask)
-        for scan, mask, fold in planted_masses()
-    ]
-    print(pd.DataFrame(masses).describe())
+    kept("scores/outlines", cube_scores)
 
 
 if __name__ == "__main__":

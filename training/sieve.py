@@ -4,15 +4,17 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from app4 import NUDGES, appearance_features
 
-from ctlung.nodules.appearance import appearance_features
 from ctlung.nodules.candidates import sieve_features
-from training.candidates import NEGATIVE, POSITIVE, View, views
+from ctlung.nodules.detection import SIEVE_LOG_ODDS
+from training.candidates import IGNORED, NEGATIVE, POSITIVE, View, views
 from training.datasets import kept
 from training.folds import FOLDS
 from training.networks import Steps, fit_network, predictor
 
-SIEVE_LOG_ODDS = -2.5
+# The second stage also learns from candidates a little less likely than those it will be given.
+_LEARNING_LOG_ODDS = SIEVE_LOG_ODDS - 0.7
 
 
 def _jittered(blobs: np.ndarray, copies: int, rng: np.random.Generator) -> np.ndarray:
@@ -23,10 +25,10 @@ def _jittered(blobs: np.ndarray, copies: int, rng: np.random.Generator) -> np.nd
 
 def _samples() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rng, samples = np.random.default_rng(0), []
-    for copy in (0, 1, 2):
-        for view in views(copy, with_scans=copy < 2):
+    for copy in (0, 1):
+        for view in views(copy):
             # Large blobs are rare and look most like nodules, so more of them are kept.
-            drawn = (view.labels == NEGATIVE) & (rng.random(len(view.blobs)) < 0.08 * view.blobs[:, 3] ** 2)
+            drawn = (view.labels == NEGATIVE) & (rng.random(len(view.blobs)) < 0.1 * view.blobs[:, 3] ** 2)
             positives = _jittered(view.blobs[view.labels == POSITIVE], 3 if view.readings >= 3 else 1, rng)
             blobs = np.vstack([positives, view.blobs[drawn]])
             if len(blobs):
@@ -44,23 +46,36 @@ def sieve(held_out: int) -> Steps:
     return kept(f"detector/sieve_{held_out}", fit)
 
 
-def _survivors(view: View) -> tuple[np.ndarray, pd.DataFrame]:
+def _survivors(view: View, copy: int, rng: np.random.Generator) -> tuple[np.ndarray, pd.DataFrame]:
     rows = sieve_features(view.grid, view.blobs)
     odds = np.hstack([predictor(sieve(fold))(rows) for fold in range(FOLDS + 1)])
-    chosen = (odds.max(axis=1) > SIEVE_LOG_ODDS) | (view.labels == POSITIVE)
+    chosen = (odds.max(axis=1) > _LEARNING_LOG_ODDS) | (view.labels == POSITIVE)
+    chosen &= (view.labels != IGNORED) | (copy == 0)
     chosen[odds.max(axis=1).argmax()] = True
-    table = pd.DataFrame(
-        np.hstack([odds, view.points_mm, view.blobs[:, 3:4]])[chosen],
-        columns=[*(f"sieve_{fold}" for fold in range(FOLDS + 1)), "x", "y", "z", "sigma"],
-    ).assign(label=view.labels[chosen], fold=view.fold, readings=view.readings, name=view.name)
-    return appearance_features(view.grid, view.blobs[chosen]).astype(np.float16), table
+    passed = (odds > _LEARNING_LOG_ODDS) | (view.labels == POSITIVE)[:, None]
+    table = pd.DataFrame(view.points_mm[chosen], columns=["x", "y", "z"]).assign(
+        **{f"passed_{fold}": passed[chosen, fold] for fold in range(FOLDS + 1)},
+        sigma=view.blobs[chosen, 3],
+        sieve=odds[chosen, view.fold],
+        label=view.labels[chosen],
+        fold=view.fold,
+        readings=view.readings,
+        name=view.name,
+    )
+    blobs = view.blobs[chosen]
+    nudges = [np.zeros(4), *NUDGES] if copy == 0 else [rng.normal(0, 0.12, (len(blobs), 4)).clip(-0.3, 0.3)]
+    looks = [appearance_features(view.grid, blobs, nudge).astype(np.float16) for nudge in nudges]
+    return np.vstack(looks), pd.concat(table.assign(look=look) for look in range(len(looks)))
 
 
 def survivors(copy: int) -> tuple[np.ndarray, pd.DataFrame]:
-    """The rich features of one copy's candidates, and for each its label and every fold's sieve score."""
+    """The rich features of one copy's candidates, with their labels and which folds' sieves pass them."""
 
     def make() -> tuple[np.ndarray, pd.DataFrame]:
-        rows, tables = zip(*(_survivors(view) for view in views(copy) if len(view.blobs)), strict=True)
+        rng = np.random.default_rng(copy)
+        rows, tables = zip(
+            *(_survivors(view, copy, rng) for view in views(copy) if len(view.blobs)), strict=True
+        )
         return np.vstack(rows), pd.concat(tables, ignore_index=True).assign(copy=copy)
 
     return kept(f"detector/survivors_{copy}", make)

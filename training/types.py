@@ -8,7 +8,7 @@ import pandas as pd
 import ctlung
 from benchmarks.timing import data_folder
 from ctlung.nodules.density import TYPES, density_features
-from ctlung.scan import bounding_box
+from ctlung.scan import Box, Scan, bounding_box
 from training.augment import on_another_scanner, rescaled
 from training.datasets import Cube, cubes, derived, kept
 from training.folds import FOLDS
@@ -23,15 +23,15 @@ def _calcified() -> set[str]:
 
 
 def rated_type(cube: Cube) -> str:
-    """Calcified if most readers saw calcium; otherwise by median texture, from 1 (ground glass) to 5 (solid)."""
+    """Calcified if most readers saw calcium; else by median texture, from 1 (ground glass) to 5."""
     if cube.row.nodule in _calcified():
         return "calcified"
     texture = cube.row.texture_median
     return "ground-glass" if texture <= 2 else "part-solid" if texture < 4 else "solid"
 
 
-def features_of(cube: Cube, copy: int = 0) -> np.ndarray:
-    """Inside the out-of-fold outline that ``training.outline`` wrote."""
+def outlined(cube: Cube, copy: int = 0) -> tuple[Scan, Box, np.ndarray]:
+    """With the out-of-fold outline that ``training.outline`` wrote."""
     mask = ctlung.load_mask(derived(f"outlines/{cube.row.cube}.nii.gz"), cube.scan)
     around = bounding_box(mask, 10)
     scan, mask = cube.scan.crop(around), mask[around]
@@ -39,14 +39,14 @@ def features_of(cube: Cube, copy: int = 0) -> np.ndarray:
         rng = np.random.default_rng([copy, cube.row.name])
         scan = rescaled(on_another_scanner(scan, rng), np.exp(rng.normal(0, 0.1)))
     box = bounding_box(mask)
-    return density_features(scan, box, mask[box])
+    return scan, box, mask[box]
 
 
 def _samples() -> tuple[np.ndarray, ...]:
     rated = [
         (cube, copy) for cube in cubes() if cube.row.readings >= 2 and cube.mask.any() for copy in range(3)
     ]
-    rows = np.array([features_of(cube, copy) for cube, copy in rated])
+    rows = np.array([density_features(*outlined(cube, copy)) for cube, copy in rated])
     return (
         rows,
         np.array([TYPES.index(rated_type(cube)) for cube, _ in rated]),

@@ -1,4 +1,4 @@
-"""Find nodules: blobs are sifted by a cheap model, scored by a rich one, joined by the masses, and outlined."""
+"""Find nodules: sift blobs with a cheap model, score them with a rich one, add the masses, and outline."""
 
 import math
 from collections.abc import Callable
@@ -55,7 +55,7 @@ class Detector:
             if len(nodules) == _MOST_FINDINGS or any(_covers(scan, nodule, point) for nodule in nodules):
                 continue
             box, mask = self.outliner.outline(scan, point, radius_mm)
-            side = "left" if lungs[tuple(np.rint(point).astype(int))] == LEFT else "right"
+            side = _side(scan, lungs, point)
             found = measure_nodule(scan, box, mask, score, side, nodule_type(scan, box, mask, self.types))
             _merge(nodules, found)
         return nodules
@@ -86,6 +86,16 @@ def _log_odds(
     return np.concatenate([np.empty(0), *parts])
 
 
+def _side(scan: Scan, lungs: np.ndarray, index: np.ndarray) -> str:
+    """By the mask if it tells the lungs apart; else by the middle of the field, or in a crop by x = 0."""
+    voxel = tuple(np.rint(index).astype(int))
+    if (lungs[voxel[0]] == LEFT).any() or (lungs[::4, ::4, ::4] == LEFT).any():
+        is_left = lungs[voxel] == LEFT
+    else:
+        is_left = index[2] > scan.hu.shape[2] / 2 if is_wide_enough(scan) else scan.to_world(index)[0] > 0
+    return "left" if is_left else "right"
+
+
 def _covers(scan: Scan, nodule: Nodule, index: np.ndarray) -> bool:
     """Whether a point is in a nodule's outline, or about as near to its centre."""
     local = [round(place) - part.start for place, part in zip(index.tolist(), nodule.box, strict=True)]
@@ -109,7 +119,7 @@ def _shared_voxels(one: Nodule, other: Nodule) -> int:
         ]
         for nodule in (one, other)
     )
-    return np.count_nonzero(first & second)
+    return int(np.count_nonzero(first & second))
 
 
 def _merge(nodules: list[Nodule], found: Nodule) -> None:
@@ -140,8 +150,7 @@ def detect_nodules(
     Parameters
     ----------
     lungs : ndarray, optional
-        The search covers its non-zero voxels, and a finding is on the left where it is 2. By default,
-        `segment_lungs` makes it.
+        The search covers its non-zero voxels, by default those of `segment_lungs`.
     min_score : float, optional
         The lowest score kept. The default, 0.5, gives about one false positive a scan; 0 gives the whole
         ranking, of at most 300 findings.

@@ -43,7 +43,8 @@ class Nodule:
 
     def __repr__(self) -> str:
         place = ", ".join(f"{value:.1f}" for value in self.center_mm)
-        return f"<Nodule: {self.diameter_mm:.1f} mm, {self.type}, {self.side}, at ({place}) mm, score {self.score:.2f}>"
+        kind = f"{self.diameter_mm:.1f} mm, {self.type}, {self.side}"
+        return f"<Nodule: {kind}, at ({place}) mm, score {self.score:.2f}>"
 
     def full_mask(self, scan: Scan) -> np.ndarray:
         """The outline on the whole grid of the scan that it was found in."""
@@ -75,7 +76,7 @@ def axial_axes_mm(mask: np.ndarray, pixel_mm: tuple[float, ...]) -> tuple[float,
     ends = np.stack([np.column_stack([rows, columns]) @ directions for columns in (first, last)])
     starts = np.flatnonzero(np.diff(slices, prepend=-1))
     widths = np.maximum.reduceat(ends.max(axis=0), starts) - np.minimum.reduceat(ends.min(axis=0), starts)
-    # Centres lie inside the outline by about a quarter pixel where it is widest, and by half where it is flat.
+    # Centres lie inside the outline by a quarter pixel where it is widest, and by half where it is flat.
     widths += 0.75 * np.linalg.norm(directions, axis=0)
     level, angle = np.unravel_index(widths.argmax(), widths.shape)
     return float(widths[level, angle]), float(widths[level, (angle + 45) % 90])

@@ -62,7 +62,7 @@ def voxel_features(scan: Scan, surface: Surface, shell: Shell) -> np.ndarray:
     unit_mm = max(0.8, radius / 10)
     distance = np.linalg.norm(offsets, axis=1)
     outward = offsets / distance[:, None]
-    across = np.cross(outward, np.float32([1, 0, 0]))
+    across = np.cross(outward, np.array([1, 0, 0], np.float32))
     across /= np.linalg.norm(across, axis=1, keepdims=True) + 1e-12
     frames = unit_mm * np.stack([outward, across, np.cross(outward, across)], axis=1)
     index = surface.centre + offsets / scan.spacing_mm
@@ -171,7 +171,7 @@ def segment_nodule(scan: Scan, point_mm: ArrayLike) -> np.ndarray:
     if not np.all((index >= -0.5) & (index <= last + 0.5)):
         low, high = (tuple(scan.to_world(end).round(1).tolist()) for end in (0 * last, last))
         raise InputError(
-            f"point_mm={tuple(np.asarray(point_mm, float).tolist())} is outside the scan, which spans {low} to "
+            f"point_mm={np.asarray(point_mm).tolist()} is outside the scan, which spans {low} to "
             f"{high}. Give DICOM patient (x, y, z) in millimetres, not voxel indices."
         )
     box, inside = Outliner.shipped().outline(scan, np.clip(index, 0, last))

@@ -21,7 +21,7 @@ _TABLE_HALF = 8
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """``radii_mm`` along DIRECTIONS from the index ``centre``, and the levels inside and of the lung around."""
+    """``radii_mm`` along DIRECTIONS from the index ``centre``, and the HU inside and around."""
 
     centre: np.ndarray
     radii_mm: np.ndarray
@@ -100,12 +100,12 @@ def ray_features(scan: Scan, centre: np.ndarray, radius_mm: float) -> tuple[np.n
 
 
 def fit_surface(scan: Scan, centre: np.ndarray, radius_mm: float, network: Predictor) -> Surface:
-    """From any index inside and any first size, move to the centroid and take the new size until they rest."""
+    """From any index inside and any size, move to the centroid and take the new size until both rest."""
     for _ in range(_MOST_ROUNDS):
         rows, core_hu, lung_hu = ray_features(scan, centre, radius_mm)
         surface = Surface(centre, radius_mm * np.exp(network(rows)[:, 0]), core_hu, lung_hu)
         shift_mm = surface.centroid_offset_mm
-        if max(np.linalg.norm(shift_mm), abs(surface.radius_mm - radius_mm)) < 0.03 * radius_mm:
+        if max(float(np.linalg.norm(shift_mm)), abs(surface.radius_mm - radius_mm)) < 0.03 * radius_mm:
             break
         centre = np.clip(centre + shift_mm / scan.spacing_mm, 0, np.subtract(scan.hu.shape, 1))
         radius_mm = surface.radius_mm

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ctlung.scan import Box, Scan, bounding_box
-from ctlung.segmentation.body import IN_PLANE, TISSUE_HU, segment_body
+from ctlung.segmentation.body import IN_PLANE, NARROW_FIELD_MM, TISSUE_HU, segment_body
 from ctlung.segmentation.kapur import threshold_kapur
 from ctlung.segmentation.morphology import binary_dilation, binary_erosion
 from ctlung.segmentation.watershed import watershed
@@ -22,12 +22,12 @@ _BONE_HU = 150
 _AIRWAY_REACH_MM = 55
 _WIDEST_AIRWAY_MM2 = 1000
 _WIDEST_BOWEL_MM2 = 4000
-_SMALLEST_LUNG_MM2 = 500
+_SMALLEST_LUNG_MM2 = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Aerated:
-    """``hu`` holds the means of blocks of ``block`` voxels; ``box`` is where it lies in the grid of blocks."""
+    """``hu`` holds the means of blocks of ``block`` voxels; ``box`` is its place in the grid of blocks."""
 
     hu: np.ndarray
     labels: np.ndarray
@@ -57,14 +57,23 @@ def find_aerated(scan: Scan) -> Aerated | None:
     if not air.any():
         return None
     box = bounding_box(air, np.ceil(40 / spacing).astype(int))
-    middle = np.average(np.arange(body.shape[2]), weights=body[::4].sum(axis=(0, 1)) + 1e-9) - box[2].start
+    middle = _middle_column(hu, body, spacing[2]) - box[2].start
     hu, air = np.ascontiguousarray(hu[box]), air[box]
     labels = watershed(hu, _seeds(hu, air, spacing, middle), air)
-    if ((labels == RIGHT) | (labels == LEFT)).sum(axis=(1, 2)).max() * spacing[
-        1:
-    ].prod() < _SMALLEST_LUNG_MM2:
+    if not _shows_lung(labels, body[box[0]], box[1].start, spacing):
         return None
     return Aerated(hu, labels, spacing, block, box, edge_hu)
+
+
+def _shows_lung(labels: np.ndarray, body: np.ndarray, first_row: int, spacing: np.ndarray) -> bool:
+    """A little air on one side only is bowel, unless it lies at the back, where the lungs reach lowest."""
+    sides = [labels == side for side in (RIGHT, LEFT)]
+    areas = [np.count_nonzero(side, axis=(1, 2)).max() for side in sides]
+    smaller, larger = np.sort(areas) * spacing[1:].prod() >= _SMALLEST_LUNG_MM2
+    if smaller or not larger or max(areas) > 0.04 * body.sum() / len(body):
+        return bool(larger)
+    row, body_row = (np.nonzero(mask)[1].mean() for mask in (sides[0] | sides[1], body))
+    return (first_row + row - body_row) * spacing[1] > 30
 
 
 def _block_means(hu: np.ndarray, block: tuple[int, ...]) -> np.ndarray:
@@ -90,6 +99,13 @@ def _edge_level(body_hu: np.ndarray) -> float:
     return float(np.clip(halfway, -480, -350))
 
 
+def _middle_column(hu: np.ndarray, body: np.ndarray, column_mm: float) -> float:
+    """The body's; or the spine's, in a narrow field, which may be far off centre."""
+    if hu.shape[2] * column_mm < NARROW_FIELD_MM and (bone := hu[:, hu.shape[1] // 2 :] > _BONE_HU).any():
+        return float(_column_profile(bone, column_mm).argmax())
+    return float(np.average(np.arange(body.shape[2]), weights=body[::4].sum(axis=(0, 1)) + 1e-9))
+
+
 def _seeds(hu: np.ndarray, air: np.ndarray, spacing: np.ndarray, middle: float) -> np.ndarray:
     """Air that is surely of one lung, or surely gas."""
     core = binary_erosion(air, 1.0, (2, 1, 1)) & (hu < np.median(hu[air][::7]) + _CORE_SPREAD_HU)
@@ -99,7 +115,7 @@ def _seeds(hu: np.ndarray, air: np.ndarray, spacing: np.ndarray, middle: float) 
     gas = _gas_pockets(hu, air, core, spacing, np.abs(across_mm) > _AIRWAY_REACH_MM)
     core &= ~gas
 
-    # Bowel can touch a lung across the thin diaphragm, but their cores stay apart.
+    # Bowel can touch a lung across the thin diaphragm, but their cores stay apart. Lung lies against ribs.
     pieces, count = ndimage.label(core)
     piece, piece_hu = pieces[core], hu[core]
     size, mean_hu = _sizes_and_means(piece, piece_hu, count)
@@ -149,8 +165,12 @@ def _sizes_and_means(piece: np.ndarray, values: np.ndarray, count: int) -> tuple
     return size, np.bincount(piece, values, count + 1) / np.maximum(size, 1)
 
 
+def _column_profile(mask: np.ndarray, column_mm: float) -> np.ndarray:
+    return ndimage.uniform_filter1d(mask.sum(axis=(0, 1), dtype=float), max(round(30 / column_mm), 1))
+
+
 def _midline(air: np.ndarray, column_mm: float, middle: float) -> int:
     """The column near the body's middle that has least air."""
-    profile = ndimage.uniform_filter1d(air.sum(axis=(0, 1), dtype=float), max(round(30 / column_mm), 1))
+    profile = _column_profile(air, column_mm)
     away = (np.arange(len(profile)) - middle) * column_mm / 60
     return int(np.argmin(profile / profile.max() + away**2))

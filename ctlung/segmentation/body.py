@@ -10,7 +10,7 @@ TISSUE_HU = -500
 IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], [(1, 1), (0, 0), (0, 0)])
 _TABLE_SHELL_RADIUS_MM = 3.0
 _ROOM_AIR_HU = -925
-_NARROW_FIELD_MM = 240
+NARROW_FIELD_MM = 240
 
 
 def segment_body(hu: ArrayLike, spacing_mm: ArrayLike = 1.0) -> np.ndarray:
@@ -42,7 +42,7 @@ def segment_body(hu: ArrayLike, spacing_mm: ArrayLike = 1.0) -> np.ndarray:
 
     size = np.maximum(np.bincount(pockets[air], minlength=count + 1), 1)
     held = share(air & flanked) > 0.4
-    if (pixel_mm * volume.shape[1:]).min() < _NARROW_FIELD_MM:
+    if (pixel_mm * volume.shape[1:]).min() < NARROW_FIELD_MM:
         held |= (share(air & flanked) > 0.03) & (share(air & (volume > _ROOM_AIR_HU)) > 0.5)
     pieces, count = ndimage.label(held[pockets] | (tissue & flanked))
     size = np.bincount(pieces.ravel(), minlength=2)

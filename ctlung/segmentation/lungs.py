@@ -67,7 +67,7 @@ def _refine(scan: Scan, aerated: Aerated, labels: np.ndarray) -> np.ndarray:
     # The last block of each axis also stands for the voxels that were left over.
     blocks = [
         np.minimum(np.arange(size) // step, size // step - 1) - part.start
-        for size, step, part in zip(result.shape, aerated.block, aerated.box, strict=True)
+        for size, step, part in zip(scan.hu.shape, aerated.block, aerated.box, strict=True)
     ]
     edge_hu = round(aerated.edge_hu)
 
@@ -81,5 +81,5 @@ def _refine(scan: Scan, aerated: Aerated, labels: np.ndarray) -> np.ndarray:
         )
         result[box] = side * (sure | (scan.hu[box] < edge_hu))
 
-    map_threads(fill, np.flatnonzero(labels.any(axis=(1, 2))))
+    map_threads(fill, np.flatnonzero(labels.any(axis=(1, 2))).tolist())
     return result

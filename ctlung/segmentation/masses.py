@@ -19,11 +19,12 @@ _DIRECTIONS = sphere_directions(96)
 _STOPS = np.arange(0.25, 4.6, 0.25)
 _LEVEL = 256
 _NARROWEST_CHEST_MM = 150
+_THINNEST_SLAB_MM = 30
 
 
 @dataclass(frozen=True, eq=False)
 class Bulges:
-    """Places where tissue bulges into a lung, with how far each ray runs to that lung (NaN if it never does)."""
+    """Places where tissue bulges into a lung, and each ray's length to it (NaN if it misses)."""
 
     centres_mm: np.ndarray
     sides: np.ndarray
@@ -112,6 +113,9 @@ def find_masses(aerated: Aerated, model: Predictor, min_score: float) -> list[Ma
     """Best first."""
     bulges = find_bulges(aerated)
     scores = expit(model(bulges.features)[:, 0]) if len(bulges.features) else np.empty(0)
+    if len(aerated.hu) * aerated.spacing_mm[0] < _THINNEST_SLAB_MM:
+        # A few slices do not tell a mass on the wall from the liver or the heart.
+        scores[np.isnan(bulges.radii_mm).mean(axis=1) > 0.3] = 0
     return [
         Mass(bulges.centres_mm[n], int(bulges.sides[n]), bulges.radii_mm[n], float(scores[n]))
         for n in np.argsort(-scores)

@@ -1,0 +1,58 @@
+"""Lungs, detection, outlines and the whole analysis, beside SimpleITK's plain lung mask."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import SimpleITK
+
+import ctlung
+from benchmarks.speed_loading import scan_folders, simpleitk_series
+from benchmarks.timing import Row, data_folder, measure
+from ctlung.evaluation import froc_curve
+from ctlung.segmentation import segment_body
+
+
+def _simpleitk_lungs(image: SimpleITK.Image) -> SimpleITK.Image:
+    """A threshold, the largest air after the outside, and a closing with a 5 mm ball."""
+    air = SimpleITK.RelabelComponent(SimpleITK.ConnectedComponent(image < -400))
+    return SimpleITK.BinaryMorphologicalClosing(air == 2, [round(5 / step) for step in image.GetSpacing()])
+
+
+def _scan_rows(folder: Path) -> Iterator[Row]:
+    scan, image = ctlung.load_scan(folder), simpleitk_series(folder)
+    size = f"{len(scan.hu)} slices"
+    lungs = ctlung.segment_lungs(scan)
+    point_mm = ctlung.detect_nodules(scan, lungs)[0].center_mm
+    yield measure("segment_body, one slice", lambda: segment_body(scan.hu[70], scan.spacing_mm[1:]))
+    yield measure(
+        f"segment_lungs, {size}",
+        lambda: ctlung.segment_lungs(scan),
+        "SimpleITK",
+        lambda: _simpleitk_lungs(image),
+        2,
+    )
+    yield measure(f"detect_nodules, {size}", lambda: ctlung.detect_nodules(scan, lungs), repeats=2)
+    yield measure(f"segment_nodule, {size}", lambda: ctlung.segment_nodule(scan, point_mm))
+    yield measure(
+        f"analyze, {size}",
+        lambda: ctlung.analyze(folder),
+        "SimpleITK: load and lung mask only",
+        lambda: _simpleitk_lungs(simpleitk_series(folder)),
+        repeats=2,
+    )
+
+
+def rows() -> Iterator[Row]:
+    for folder in scan_folders():
+        yield from _scan_rows(folder)
+    scan = ctlung.load_scan(data_folder() / "scans" / "R_004")
+    yield measure("segment_nodule, 4 cm mass", lambda: ctlung.segment_nodule(scan, (71, 25, -164)))
+    tables = data_folder() / "luna16"
+    targets, irrelevant = (
+        pd.read_csv(tables / name) for name in ("annotations.csv", "annotations_excluded.csv")
+    )
+    marks = pd.concat([targets, irrelevant]).assign(probability=lambda t: np.linspace(1, 0, len(t)))
+    uids = (tables / "seriesuids.csv").read_text().split()
+    yield measure("froc_curve, 888 scans", lambda: froc_curve(marks, targets, irrelevant, uids).cpm)
