@@ -20,4 +20,6 @@ autodoc_member_order = "bysource"
 autodoc_mock_imports = ["timm", "torch", "torchvision"]
 autodoc_preserve_defaults = True
 autodoc_typehints = "none"
-napoleon_use_ivar = True
+# As plain lists, entries that share a line ("box, mask") stay together.
+napoleon_custom_sections = [("Attributes", "params_style")]
+napoleon_use_param = False
