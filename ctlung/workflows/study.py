@@ -30,7 +30,8 @@ Predictor = Callable[[Cases], np.ndarray]
 
 _POSITIVE_WORDS = ("malignant", "cancer", "cancerous", "tumor", "tumour", "nodule", "abnormal", "positive")
 _NEGATIVE_WORDS = ("benign", "healthy", "normal", "negative", "control")
-_PENALTIES = (0.001, 0.01, 0.1, 1, 10)
+# Weighting every row by C is logistic regression's C, which scikit-learn names differently by version.
+_ROW_WEIGHTS = (0.001, 0.01, 0.1, 1.0, 10.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,19 +183,16 @@ def logistic_model(cases: Cases, columns: tuple[str, ...], seed: int) -> Model:
     rows, labels = cases.table[list(columns)].to_numpy(float), cases.labels
     scaled = filled(StandardScaler()).fit_transform(rows)
     regression = LogisticRegression(class_weight="balanced", max_iter=2000, warm_start=True)
-    losses = np.zeros(len(_PENALTIES))
+    losses = np.zeros(len(_ROW_WEIGHTS))
     for training, held in inner_folds(labels, cases.groups, 3, seed):
         attempt = clone(regression)
-        for index, penalty in enumerate(_PENALTIES):
-            chances = (
-                attempt.set_params(C=penalty)
-                .fit(scaled[training], labels[training])
-                .predict_proba(scaled[held])
-            )
-            weights = compute_sample_weight("balanced", labels[held])
+        weights = compute_sample_weight("balanced", labels[held])
+        for index, trust in enumerate(_ROW_WEIGHTS):
+            attempt.fit(scaled[training], labels[training], sample_weight=np.full(len(training), trust))
+            chances = attempt.predict_proba(scaled[held])
             losses[index] += log_loss(labels[held], chances, sample_weight=weights, labels=attempt.classes_)
-    regression.set_params(C=_PENALTIES[losses.argmin()])
-    return export_model(filled(StandardScaler(), regression).fit(rows, labels), columns)
+    best = {"logisticregression__sample_weight": np.full(len(rows), _ROW_WEIGHTS[losses.argmin()])}
+    return export_model(filled(StandardScaler(), regression).fit(rows, labels, **best), columns)
 
 
 def _sizes_known(cases: Cases) -> bool:

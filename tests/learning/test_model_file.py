@@ -64,7 +64,14 @@ def test_our_estimators_predict_identically_after_loading(classifier, tmp_path):
     ("classes", "parts"),
     [
         (2, [RobustScaler(), LogisticRegression()]),
-        (3, [MinMaxScaler(clip=True), PCA(4), GridSearchCV(LogisticRegression(), {"C": [1, 9]})]),
+        (
+            3,
+            [
+                MinMaxScaler(clip=True),
+                PCA(4),
+                GridSearchCV(LogisticRegression(), {"fit_intercept": [True, False]}),
+            ],
+        ),
         (3, [StandardScaler(with_mean=False), SelectKBest(k=5), KNeighborsClassifier()]),
         (2, [HistGradientBoostingClassifier(max_iter=5)]),
         (2, [CalibratedClassifierCV(make_pipeline(StandardScaler(), SVC()))]),
