@@ -137,7 +137,7 @@ def plot_sweeps(table: pd.DataFrame, file: Path) -> None:
             for plot, measure in zip(column, ("accuracy", "kept"), strict=True):
                 plot.plot(points["value"], points[measure], ".-", label=selector)
                 plot.set(xlabel=name.replace("_", " "), ylabel=measure)
-    figure.axes[0].legend()
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     figure.savefig(file)
 
 

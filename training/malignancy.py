@@ -69,10 +69,13 @@ def _weights(rows: pd.DataFrame) -> np.ndarray:
 def _line(
     table: np.ndarray, used: np.ndarray, shares: np.ndarray, weights: np.ndarray, c: float
 ) -> np.ndarray:
-    """The coefficients, and last the intercept, of a logistic regression on graded labels."""
+    """The coefficients, and last the intercept, of a logistic regression on graded labels.
+
+    ``c`` is the inverse of the penalty.
+    """
     both = np.tile(table[:, used], (2, 1))
-    fitted = LogisticRegression(C=c, solver="newton-cholesky", tol=1e-3).fit(
-        both, np.repeat([1, 0], len(table)), np.concatenate([weights * shares, weights * (1 - shares)])
+    fitted = LogisticRegression(solver="newton-cholesky", tol=1e-3).fit(
+        both, np.repeat([1, 0], len(table)), c * np.concatenate([weights * shares, weights * (1 - shares)])
     )
     line = np.zeros(len(used) + 1)
     line[np.append(used, True)] = np.append(fitted.coef_, fitted.intercept_)
@@ -125,9 +128,9 @@ def fit(rows: pd.DataFrame) -> Model:
     agreed = (rows["readings"] >= 3).to_numpy()
     best = int(np.argmax([spearmanr(each[agreed], rows["rating"][agreed]).statistic for each in inner]))
     scored = rows["scored"].to_numpy()
-    platt = LogisticRegression(C=1e3).fit(
-        logit(inner[best, scored, None].clip(1e-9, 1 - 1e-9)), rows["malignant"][scored]
-    )
+    log_odds = logit(inner[best, scored, None].clip(1e-9, 1 - 1e-9))
+    # Heavy rows leave next to no penalty.
+    platt = LogisticRegression().fit(log_odds, rows["malignant"][scored], np.full(len(log_odds), 1e3))
     (model,) = _fit_designs(rows, [DESIGNS[best]])
     return replace(model, steps=(*model.steps, steps.Calibrate(platt.coef_.item(), platt.intercept_.item())))
 

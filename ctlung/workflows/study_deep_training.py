@@ -138,6 +138,9 @@ class MapTrainer(Trainer):
             positions = slice(None) if self.head.flatten else slice(1)
             return np.concatenate([self.maps[rows, 0][:, positions].mean(1, np.float32) for rows in batches])
 
-        regression = LogisticRegression(C=0.01, class_weight="balanced", max_iter=1000, tol=1e-3)
-        fitted = make_pipeline(StandardScaler(), regression).fit(means(training), training.labels)
+        regression = LogisticRegression(class_weight="balanced", max_iter=1000, tol=1e-3)
+        fitted = make_pipeline(StandardScaler(), regression)
+        # Light rows make the penalty strong, as 1,024 channels need.
+        weights = np.full(len(training.table), 0.01)
+        fitted.fit(means(training), training.labels, logisticregression__sample_weight=weights)
         return fitted.predict_proba(means(held))
