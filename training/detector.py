@@ -14,7 +14,7 @@ from training.networks import Steps, fit_network, line, predictor, ship
 from training.sieve import sieve, survivors
 
 _COPIES = 9
-_MEMBERS = 4
+_MEMBERS_NOISE = (0.0, 0.15, 0.3, 0.3)
 
 
 @cache
@@ -38,8 +38,8 @@ def _ensemble(held_out: int) -> Steps:
         used = (weights > 0) & (table.fold != held_out).to_numpy() & table[f"passed_{held_out}"].to_numpy()
         rows, is_nodule = rows[used].astype(np.float32), (table.label == POSITIVE).to_numpy()[used]
         members = [
-            fit_network(rows, is_nodule, (128, 32), 6, weights=weights[used], alpha=0.3, noise=0.3, seed=seed)
-            for seed in range(_MEMBERS)
+            fit_network(rows, is_nodule, (128, 32), 8, weights=weights[used], alpha=0.4, noise=noise, seed=seed)
+            for seed, noise in enumerate(_MEMBERS_NOISE)
         ]
         return (Average(tuple(members)),)
 
@@ -67,8 +67,8 @@ def _calibration() -> tuple[float, float]:
     false = pd.concat(_peaks(one) for _, one in in_scans.groupby("name")).query("label == @NEGATIVE").odds
     per_scan = len(luna16("annotations")) / 888
     weights = np.r_[np.full(len(hits), per_scan * len(annotated_scans()) / len(hits)), np.ones(len(false))]
-    fitted = LogisticRegression(C=100).fit(
-        np.r_[hits, false][:, None], np.arange(len(weights)) < len(hits), weights
+    fitted = LogisticRegression().fit(
+        np.r_[hits, false][:, None], np.arange(len(weights)) < len(hits), 100 * weights
     )
     return float(fitted.coef_[0, 0]), float(fitted.intercept_[0])
 

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from app4 import NUDGES, appearance_features
+from ctlung.nodules.appearance import NUDGES, appearance_features
 
 from ctlung.nodules.candidates import sieve_features
 from ctlung.nodules.detection import SIEVE_LOG_ODDS

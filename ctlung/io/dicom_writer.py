@@ -96,7 +96,8 @@ def _stored_values(hu: np.ndarray) -> tuple[np.ndarray, float, float]:
 def _series_header(scan: Scan, series_uid: str) -> Dataset:
     image = Dataset()
     image.file_meta = FileMetaDataset()
-    image.update(dict.fromkeys(_EMPTY))
+    for keyword in _EMPTY:
+        setattr(image, keyword, None)
     image.SpecificCharacterSet = "ISO_IR 192"
     image.SOPClassUID, image.Modality, image.Manufacturer = CTImageStorage, "CT", "ctlung"
     image.ImageType = ["DERIVED", "SECONDARY", "AXIAL"]

@@ -1,9 +1,14 @@
 """The rich description of a candidate: its shape, what it is joined to, and what lies around it."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ctlung.nodules.flooding import flood_features
 from ctlung.segmentation.blobs import Grid
 from ctlung.segmentation.probing import order_statistics, probe, ray_offsets, sphere_directions
+
+# Further looks at a likely candidate, whose scores are averaged with the first.
+NUDGES = np.array([(0.12, 0.12, 0.12, 0.15), (0.12, -0.12, -0.12, -0.15), (-0.12, 0.12, -0.12, 0.08), (-0.12, -0.12, 0.12, -0.08)])
 
 _FEW, _MANY = sphere_directions(48), sphere_directions(128)
 _SETTLING_STOPS = np.arange(0, 4.1, 0.4)
@@ -11,8 +16,7 @@ _STOPS = np.array([0.35, 0.7, 1.0, 1.3, 1.6, 2.0, 2.4, 2.9, 3.5, 4.2], np.float3
 _CONTEXT_MM = (5, 8, 12, 17)
 _SHARES = (0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.93, 0.975, 1)
 _NEIGHBOURS = np.argsort(-_MANY @ _MANY.T, axis=1)[:, :6]
-_PATCH = np.stack(np.meshgrid([-2.6, -1.7, -0.85, 0, 0.85, 1.7, 2.6], *[[-1.7, -0.85, 0, 0.85, 1.7]] * 2), -1)
-_PATCH = _PATCH[np.linalg.norm(_PATCH, axis=-1) < 2.9]
+_CONES = _MANY @ _MANY.T > 0.6
 _OUTER_PRODUCTS = np.einsum("di,dj->dij", _MANY, _MANY).reshape(-1, 9) / len(_MANY)
 
 
@@ -21,9 +25,7 @@ def _harmonic_projections() -> list[np.ndarray]:
     bases = []
     for degree in range(1, 6):
         kernel = np.polynomial.legendre.Legendre.basis(degree)(_MANY @ _MANY.T)
-        bases.append(
-            (np.linalg.eigh(kernel)[1][:, -(2 * degree + 1) :] / np.sqrt(len(_MANY))).astype(np.float32)
-        )
+        bases.append((np.linalg.eigh(kernel)[1][:, -(2 * degree + 1) :] / np.sqrt(len(_MANY))).astype(np.float32))
     return bases
 
 
@@ -60,9 +62,14 @@ def settle(grid: Grid, blobs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return blobs[:, :3] + shift * sigma[:, None], radius * sigma
 
 
-def appearance_features(grid: Grid, blobs: np.ndarray) -> np.ndarray:
-    """A row for each blob. Only the distinction between across and within slices depends on direction."""
+def appearance_features(grid: Grid, blobs: np.ndarray, nudge: ArrayLike = (0, 0, 0, 0)) -> np.ndarray:
+    """A row for each blob. Only the distinction between across and within slices depends on direction.
+
+    ``nudge`` gives another look at the same blobs: it moves the centre and changes the radius, in radii.
+    """
     centre_mm, radius_mm = settle(grid, blobs)
+    change_mm = np.multiply(nudge, radius_mm[:, None])
+    centre_mm, radius_mm = centre_mm + change_mm[:, :3], radius_mm + change_mm[:, 3]
     index = grid.index(centre_mm)
     hu = probe(grid.values, grid.step_mm, index, ray_offsets(_MANY, _STOPS), radius_mm)
     core, lung = hu[:, 0].mean(axis=1), order_statistics(hu[:, 5:8].reshape(len(hu), -1), 0.2)
@@ -76,17 +83,15 @@ def appearance_features(grid: Grid, blobs: np.ndarray) -> np.ndarray:
     radii = np.stack([_radii(straight, _STOPS, threshold) for threshold in (0.25, 0.5, 0.75)], axis=1)
     moments = (radii**2 @ _OUTER_PRODUCTS).reshape(-1, 3, 3, 3)
     spreads, axes = np.linalg.eigh(moments)
-    patch = probe(grid.values, grid.step_mm, index, _PATCH, _own_frame(axes[:, 1], radii[:, 1], radius_mm))
     context = probe(grid.values, grid.step_mm, index, ray_offsets(_MANY, _CONTEXT_MM))
     columns = [
         np.log(np.column_stack([blobs[:, 3:], radius_mm, np.maximum(core - lung, 20)])),
-        np.column_stack(
-            [core / 500, lung / 500, np.linalg.norm(centre_mm - blobs[:, :3], axis=1) / radius_mm]
-        ),
+        np.column_stack([core / 500, lung / 500, np.linalg.norm(centre_mm - blobs[:, :3], axis=1) / radius_mm]),
         order_statistics(level[:, :8], _SHARES),
         order_statistics(winding[:, 3:], _SHARES[3:]),
         order_statistics(straight[:, 4::2], _SHARES[3:]),
         through.max(axis=2),
+        *_branches(winding[:, [4, 6, 8]]),
         order_statistics(radii, _SHARES),
         np.log(spreads + 0.01),
         moments[..., 0, 0] / (spreads.sum(axis=2) + 0.01),
@@ -96,9 +101,21 @@ def appearance_features(grid: Grid, blobs: np.ndarray) -> np.ndarray:
         order_statistics(context, _SHARES) / 500,
         np.linalg.norm(context @ _HARMONICS[0], axis=2) / 500,
         np.linalg.norm(context @ _HARMONICS[1], axis=2) / 500,
-        _relative(patch, core, lung),
+        *flood_features(grid, centre_mm, radius_mm, core, lung),
     ]
     return np.concatenate([column.reshape(len(hu), -1) for column in columns], axis=1, dtype=np.float32)
+
+
+def _branches(winding: np.ndarray) -> list[np.ndarray]:
+    """The levels of the three strongest things that leave each sphere, and the angles between them."""
+    left, levels, directions = winding.copy(), [], []
+    for _ in range(3):
+        ray = left.argmax(axis=2)
+        levels.append(left.max(axis=2))
+        directions.append(_MANY[ray])
+        left[_CONES[ray]] = -0.5
+    first, second, third = directions
+    return [*levels[1:], (first * second).sum(axis=2), (first * third).sum(axis=2), np.abs(first[..., 0])]
 
 
 def _harmonic_features(level: np.ndarray) -> list[np.ndarray]:
@@ -110,10 +127,3 @@ def _harmonic_features(level: np.ndarray) -> list[np.ndarray]:
         agreement = (parts[:, :-2] * parts[:, 2:]).sum(axis=2) / (strength[:, :-2] * strength[:, 2:] + 1e-3)
         columns += [np.sqrt(strength), agreement]
     return columns
-
-
-def _own_frame(axes: np.ndarray, radii: np.ndarray, radius_mm: np.ndarray) -> np.ndarray:
-    """Each candidate's principal axes, longest first, pointing to its heavier side and scaled to its size."""
-    frames = axes.transpose(0, 2, 1)[:, ::-1]
-    heavier = np.einsum("nij,nj->ni", frames, radii**2 @ _MANY)
-    return frames * (np.where(heavier < 0, -1, 1) * radius_mm[:, None])[..., None]

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
 
 from ctlung.errors import InputError
 from ctlung.learning.shipped import Predictor, shipped
-from ctlung.nodules.appearance import appearance_features
+from ctlung.nodules.appearance import NUDGES, appearance_features
 from ctlung.nodules.candidates import find_candidates, sieve_features
 from ctlung.nodules.density import nodule_type
 from ctlung.nodules.nodule import Nodule, measure_nodule
@@ -23,9 +24,10 @@ from ctlung.threads import map_threads, parts_of
 
 Describer = Callable[[Grid, np.ndarray], np.ndarray]
 
-DEFAULT_MIN_SCORE = 0.5
+DEFAULT_MIN_SCORE = 0.06
 SIEVE_LOG_ODDS = -2.5
 
+_SECOND_LOOK_LOG_ODDS = -6.0
 _MOST_CANDIDATES = 2000
 _MOST_FINDINGS = 300
 _SMALLEST_MASS_RADIUS_MM = 11.0
@@ -66,8 +68,14 @@ class Detector:
         odds = _log_odds(self.sieve, sieve_features, grid, blobs, 2000)
         best = np.argsort(-odds, kind="stable")[:_MOST_CANDIDATES]
         blobs = blobs[best[odds[best] > SIEVE_LOG_ODDS]]
-        scores = expit(_log_odds(self.appearance, appearance_features, grid, blobs, 100))
-        return np.column_stack([blobs[:, :3] / scan.spacing_mm, 2.2 * blobs[:, 3], scores])
+        odds = _log_odds(self.appearance, appearance_features, grid, blobs, 100)
+        likely = odds > _SECOND_LOOK_LOG_ODDS
+        looks = [
+            _log_odds(self.appearance, partial(appearance_features, nudge=nudge), grid, blobs[likely], 50)
+            for nudge in NUDGES
+        ]
+        odds[likely] = np.mean([odds[likely], *looks], axis=0)
+        return np.column_stack([blobs[:, :3] / scan.spacing_mm, 2.2 * blobs[:, 3], expit(odds)])
 
     def _mass_seeds(self, scan: Scan, lungs: np.ndarray) -> np.ndarray:
         seeds = []
@@ -131,7 +139,7 @@ def _merge(nodules: list[Nodule], found: Nodule) -> None:
             return
         if shared > 0.5 * np.count_nonzero(better.mask):
             # A lobe of a mass can outscore the whole, which must then take its place.
-            if found.score >= DEFAULT_MIN_SCORE:
+            if found.score >= 0.5:
                 nodules[place] = replace(found, score=better.score)
                 nodules[place + 1 :] = [
                     other
@@ -152,7 +160,7 @@ def detect_nodules(
     lungs : ndarray, optional
         The search covers its non-zero voxels, by default those of `segment_lungs`.
     min_score : float, optional
-        The lowest score kept. The default, 0.5, gives about one false positive a scan; 0 gives the whole
+        The lowest score kept. The default, 0.06, gives about one false positive a scan; 0 gives the whole
         ranking, of at most 300 findings.
     """
     if min_score is not None and not 0 <= min_score <= 1:

@@ -1,15 +1,18 @@
 """Bright blobs of all sizes, as maxima of differences of Gaussians."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ctlung.compiling import compiled
 from ctlung.threads import map_threads, parts_of
+
+Band = tuple[slice, slice, np.ndarray]
 
 _BAND = 16
 _CACHED_VOXELS = 100_000
@@ -48,47 +51,59 @@ def resample(
         *(_bands(size, step, step_mm, sigma_mm) for size, step in zip(volume.shape, steps, strict=True)),
         strict=True,
     )
-    depth, height, width = (bands[-1][0].stop for bands in (across, down, along))
-    planes = np.empty((len(volume), height, width), np.float32)
-    result = np.empty((depth, height, width), np.float32)
-
-    # Banded matrix products on pieces that fit the cache are several times as fast as a filter loop.
-    def within_slices(part: slice) -> None:
-        for first in range(part.start, part.stop, few):
-            taken = slice(first, min(first + few, part.stop))
-            source = volume[taken].astype(np.float32, copy=clip is not None)
-            if clip:
-                np.clip(source, *clip, out=source)
-            rows = np.empty((len(source), height, volume.shape[2]), np.float32)
-            for outputs, inputs, weights in down:
-                np.matmul(weights, source[:, inputs], out=rows[:, outputs])
-            lines, target = rows.reshape(-1, rows.shape[2]), planes[taken].reshape(-1, width)
-            for outputs, inputs, weights in along:
-                np.matmul(lines[:, inputs], weights.T, out=target[:, outputs])
-
-    def across_slices(band: tuple[slice, slice, np.ndarray]) -> None:
-        outputs, inputs, weights = band
-        np.matmul(
-            weights,
-            planes[inputs].reshape(weights.shape[1], -1),
-            out=result[outputs].reshape(len(weights), -1),
-        )
-
-    few = max(_CACHED_VOXELS // volume[0].size, 1)
-    if volume.size < _VOXELS_WORTH_THREADS:
-        within_slices(slice(0, len(volume)))
-        for band in across:
-            across_slices(band)
+    if sigma_mm and steps == [step_mm] * 3 and not clip:
+        # In this order a plain blur needs one new array, and fresh memory costs more than the arithmetic.
+        result = _across_slices(volume, across)
+        _within_slices(result, down, along, None, result)
     else:
-        map_threads(within_slices, parts_of(len(volume), 32))
-        map_threads(across_slices, across)
+        planes = np.empty((len(volume), down[-1][0].stop, along[-1][0].stop), np.float32)
+        _within_slices(volume, down, along, clip, planes)
+        result = _across_slices(planes, across)
     return Grid(result, step_mm, np.add(starts, origin_mm))
 
 
+def _within_slices(
+    volume: np.ndarray, down: list[Band], along: list[Band], clip: tuple[float, float] | None, out: np.ndarray
+) -> None:
+    """Banded matrix products on pieces that fit the cache are several times as fast as a filter loop."""
+
+    def multiply(part: slice) -> None:
+        source = volume[part].astype(np.float32, copy=clip is not None)
+        if clip:
+            np.clip(source, *clip, out=source)
+        rows = np.empty((len(source), out.shape[1], volume.shape[2]), np.float32)
+        for outputs, inputs, weights in down:
+            np.matmul(weights, source[:, inputs], out=rows[:, outputs])
+        lines, target = rows.reshape(-1, rows.shape[2]), out[part].reshape(-1, out.shape[2])
+        for outputs, inputs, weights in along:
+            np.matmul(lines[:, inputs], weights.T, out=target[:, outputs])
+
+    _each(multiply, parts_of(len(volume), _CACHED_VOXELS // volume[0].size + 1), volume.size)
+
+
+def _across_slices(volume: np.ndarray, bands: list[Band]) -> np.ndarray:
+    out = np.empty((bands[-1][0].stop, *volume.shape[1:]), np.float32)
+
+    def multiply(band: Band) -> None:
+        outputs, inputs, weights = band
+        np.matmul(
+            weights, volume[inputs].reshape(weights.shape[1], -1), out=out[outputs].reshape(len(weights), -1)
+        )
+
+    _each(multiply, bands, volume.size)
+    return out
+
+
+def _each(function: Callable[[Any], None], items: list[Any], voxels: int) -> None:
+    if voxels > _VOXELS_WORTH_THREADS:
+        map_threads(function, items)
+    else:
+        for item in items:
+            function(item)
+
+
 @lru_cache(maxsize=256)
-def _bands(
-    size: int, spacing_mm: float, step_mm: float, sigma_mm: float
-) -> tuple[float, list[tuple[slice, slice, np.ndarray]]]:
+def _bands(size: int, spacing_mm: float, step_mm: float, sigma_mm: float) -> tuple[float, list[Band]]:
     """Where the new samples start, and the non-zero blocks (outputs, inputs, weights) of their matrix."""
     extent = (size - 1) * spacing_mm
     count = int(extent / step_mm + 1e-6) + 1
