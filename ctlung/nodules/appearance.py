@@ -8,7 +8,14 @@ from ctlung.segmentation.blobs import Grid
 from ctlung.segmentation.probing import order_statistics, probe, ray_offsets, sphere_directions
 
 # Further looks at a likely candidate, whose scores are averaged with the first.
-NUDGES = np.array([(0.12, 0.12, 0.12, 0.15), (0.12, -0.12, -0.12, -0.15), (-0.12, 0.12, -0.12, 0.08), (-0.12, -0.12, 0.12, -0.08)])
+NUDGES = np.array(
+    [
+        (0.12, 0.12, 0.12, 0.15),
+        (0.12, -0.12, -0.12, -0.15),
+        (-0.12, 0.12, -0.12, 0.08),
+        (-0.12, -0.12, 0.12, -0.08),
+    ]
+)
 
 _FEW, _MANY = sphere_directions(48), sphere_directions(128)
 _SETTLING_STOPS = np.arange(0, 4.1, 0.4)
@@ -25,7 +32,9 @@ def _harmonic_projections() -> list[np.ndarray]:
     bases = []
     for degree in range(1, 6):
         kernel = np.polynomial.legendre.Legendre.basis(degree)(_MANY @ _MANY.T)
-        bases.append((np.linalg.eigh(kernel)[1][:, -(2 * degree + 1) :] / np.sqrt(len(_MANY))).astype(np.float32))
+        bases.append(
+            (np.linalg.eigh(kernel)[1][:, -(2 * degree + 1) :] / np.sqrt(len(_MANY))).astype(np.float32)
+        )
     return bases
 
 
@@ -86,7 +95,9 @@ def appearance_features(grid: Grid, blobs: np.ndarray, nudge: ArrayLike = (0, 0,
     context = probe(grid.values, grid.step_mm, index, ray_offsets(_MANY, _CONTEXT_MM))
     columns = [
         np.log(np.column_stack([blobs[:, 3:], radius_mm, np.maximum(core - lung, 20)])),
-        np.column_stack([core / 500, lung / 500, np.linalg.norm(centre_mm - blobs[:, :3], axis=1) / radius_mm]),
+        np.column_stack(
+            [core / 500, lung / 500, np.linalg.norm(centre_mm - blobs[:, :3], axis=1) / radius_mm]
+        ),
         order_statistics(level[:, :8], _SHARES),
         order_statistics(winding[:, 3:], _SHARES[3:]),
         order_statistics(straight[:, 4::2], _SHARES[3:]),

@@ -1,8 +1,7 @@
 """Find nodules: sift blobs with a cheap model, score them with a rich one, add the masses, and outline."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -13,9 +12,10 @@ from ctlung.learning.shipped import Predictor, shipped
 from ctlung.nodules.appearance import NUDGES, appearance_features
 from ctlung.nodules.candidates import find_candidates, sieve_features
 from ctlung.nodules.density import nodule_type
+from ctlung.nodules.merging import are_one, covers, is_mass, union
 from ctlung.nodules.nodule import Nodule, measure_nodule
 from ctlung.nodules.outline import Outliner
-from ctlung.scan import Scan
+from ctlung.scan import Box, Scan
 from ctlung.segmentation.aerated import LEFT, find_aerated
 from ctlung.segmentation.blobs import Grid
 from ctlung.segmentation.lungs import segment_lungs
@@ -28,6 +28,7 @@ DEFAULT_MIN_SCORE = 0.06
 SIEVE_LOG_ODDS = -2.5
 
 _SECOND_LOOK_LOG_ODDS = -6.0
+_JOINING_SCORE = 0.3
 _MOST_CANDIDATES = 2000
 _MOST_FINDINGS = 300
 _SMALLEST_MASS_RADIUS_MM = 11.0
@@ -54,13 +55,24 @@ class Detector:
         nodules: list[Nodule] = []
         for *index, radius_mm, score in seeds[np.argsort(-seeds[:, 4], kind="stable")].tolist():
             point = np.array(index)
-            if len(nodules) == _MOST_FINDINGS or any(_covers(scan, nodule, point) for nodule in nodules):
+            if len(nodules) == _MOST_FINDINGS or any(covers(scan, nodule, point) for nodule in nodules):
                 continue
-            box, mask = self.outliner.outline(scan, point, radius_mm)
-            side = _side(scan, lungs, point)
-            found = measure_nodule(scan, box, mask, score, side, nodule_type(scan, box, mask, self.types))
-            _merge(nodules, found)
+            found = self._measure(
+                scan, self.outliner.outline(scan, point, radius_mm), score, _side(scan, lungs, point)
+            )
+            same = [nodule for nodule in nodules if are_one(scan, nodule, found)]
+            if not same:
+                nodules.append(found)
+            elif score >= _JOINING_SCORE and (
+                is_mass(same[0]) or is_mass(found) or found.volume_mm3 > 2 * same[0].volume_mm3
+            ):
+                # A lobe can outscore the whole lesion, which must not be lost for that.
+                whole = self._measure(scan, union([*same, found]), same[0].score, same[0].side)
+                nodules = [whole if old is same[0] else old for old in nodules if old not in same[1:]]
         return nodules
+
+    def _measure(self, scan: Scan, outline: tuple[Box, np.ndarray], score: float, side: str) -> Nodule:
+        return measure_nodule(scan, *outline, score, side, nodule_type(scan, *outline, self.types))
 
     def _blob_seeds(self, scan: Scan, lungs: np.ndarray) -> np.ndarray:
         """Rows of (slice, row, column, radius in mm, score)."""
@@ -102,52 +114,6 @@ def _side(scan: Scan, lungs: np.ndarray, index: np.ndarray) -> str:
     else:
         is_left = index[2] > scan.hu.shape[2] / 2 if is_wide_enough(scan) else scan.to_world(index)[0] > 0
     return "left" if is_left else "right"
-
-
-def _covers(scan: Scan, nodule: Nodule, index: np.ndarray) -> bool:
-    """Whether a point is in a nodule's outline, or about as near to its centre."""
-    local = [round(place) - part.start for place, part in zip(index.tolist(), nodule.box, strict=True)]
-    if all(0 <= place < size for place, size in zip(local, nodule.mask.shape, strict=True)):
-        return bool(
-            nodule.mask[tuple(local)]
-            or math.dist(scan.to_world(index), nodule.center_mm) < 0.45 * nodule.diameter_mm
-        )
-    return False
-
-
-def _shared_voxels(one: Nodule, other: Nodule) -> int:
-    common = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one.box, other.box, strict=True)]
-    if any(start >= stop for start, stop in common):
-        return 0
-    first, second = (
-        nodule.mask[
-            tuple(
-                slice(a - part.start, b - part.start) for (a, b), part in zip(common, nodule.box, strict=True)
-            )
-        ]
-        for nodule in (one, other)
-    )
-    return int(np.count_nonzero(first & second))
-
-
-def _merge(nodules: list[Nodule], found: Nodule) -> None:
-    """Add a finding, unless it is mostly the same as a better one."""
-    size = np.count_nonzero(found.mask)
-    for place, better in enumerate(nodules):
-        shared = _shared_voxels(better, found)
-        if shared > 0.3 * size:
-            return
-        if shared > 0.5 * np.count_nonzero(better.mask):
-            # A lobe of a mass can outscore the whole, which must then take its place.
-            if found.score >= 0.5:
-                nodules[place] = replace(found, score=better.score)
-                nodules[place + 1 :] = [
-                    other
-                    for other in nodules[place + 1 :]
-                    if _shared_voxels(other, found) <= 0.5 * other.mask.sum()
-                ]
-            return
-    nodules.append(found)
 
 
 def detect_nodules(

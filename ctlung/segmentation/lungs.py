@@ -13,7 +13,7 @@ from ctlung.segmentation.morphology import binary_closing, binary_dilation, bina
 from ctlung.threads import map_threads
 
 _CLOSING_RADIUS_MM = 12.0
-_MASS_MIN_SCORE = 0.3
+_MASS_MIN_SCORE = 0.25
 
 
 def segment_lungs(scan: Scan) -> np.ndarray:

@@ -46,11 +46,13 @@ class Mass:
         return float(np.nanmedian(self.radii_mm))
 
     def region(self, aerated: Aerated) -> tuple[Box, np.ndarray]:
-        """The hull of the points where the mass meets its lung, and of its core."""
+        """The hull of the points where the mass meets its lung, and of its likely far side."""
         from scipy.spatial import ConvexHull
 
-        core_mm = max(0.7 * np.nanpercentile(self.radii_mm, 25), 3.0)
-        radii_mm = np.where(self.radii_mm < 1.8 * self.radius_mm, np.maximum(self.radii_mm, core_mm), core_mm)
+        # Where a ray meets no lung, the mass is taken to reach nearly as far as on the opposite side.
+        opposite_mm = np.roll(self.radii_mm, len(self.radii_mm) // 2)
+        guess_mm = 0.9 * np.fmin(opposite_mm, self.radius_mm)
+        radii_mm = np.maximum(np.where(self.radii_mm < 1.8 * self.radius_mm, self.radii_mm, guess_mm), 3.0)
         points = (self.centre_mm + radii_mm[:, None] * _DIRECTIONS) / aerated.spacing_mm
         low = np.maximum(points.min(axis=0), 0).astype(int)
         high = np.minimum(points.max(axis=0) + 2, aerated.hu.shape).astype(int)
