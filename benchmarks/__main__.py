@@ -14,9 +14,8 @@ def main(topics: list[str]) -> None:
         path.stem.removeprefix("speed_") for path in Path(__file__).parent.glob("speed_*.py")
     )
     for topic in topics or every_topic:
-        print(
-            f"\n### {topic.capitalize()}\n\n| Job | ctlung | Peer | Peer's time | Ratio |\n|---|--:|---|--:|--:|"
-        )
+        print(f"\n## {topic.capitalize()}\n")
+        print("| Job | ctlung | Peer | Peer's time | Ratio |\n|---|--:|---|--:|--:|")
         for row in importlib.import_module(f"benchmarks.speed_{topic}").rows():
             peer = ["", "", ""]
             if row.peer_seconds is not None:

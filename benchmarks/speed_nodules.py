@@ -25,13 +25,12 @@ def _scan_rows(folder: Path) -> Iterator[Row]:
     size = f"{len(scan.hu)} slices"
     lungs = ctlung.segment_lungs(scan)
     point_mm = ctlung.detect_nodules(scan, lungs)[0].center_mm
-    yield measure("segment_body, one slice", lambda: segment_body(scan.hu[70], scan.spacing_mm[1:]))
     yield measure(
         f"segment_lungs, {size}",
         lambda: ctlung.segment_lungs(scan),
         "SimpleITK",
         lambda: _simpleitk_lungs(image),
-        2,
+        repeats=3,
     )
     yield measure(f"detect_nodules, {size}", lambda: ctlung.detect_nodules(scan, lungs), repeats=2)
     yield measure(f"segment_nodule, {size}", lambda: ctlung.segment_nodule(scan, point_mm))
@@ -48,6 +47,7 @@ def rows() -> Iterator[Row]:
     for folder in scan_folders():
         yield from _scan_rows(folder)
     scan = ctlung.load_scan(data_folder() / "scans" / "R_004")
+    yield measure("segment_body, one slice", lambda: segment_body(scan.hu[30], scan.spacing_mm[1:]))
     yield measure("segment_nodule, 4 cm mass", lambda: ctlung.segment_nodule(scan, (71, 25, -164)))
     tables = data_folder() / "luna16"
     targets, irrelevant = (

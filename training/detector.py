@@ -38,7 +38,9 @@ def _ensemble(held_out: int) -> Steps:
         used = (weights > 0) & (table.fold != held_out).to_numpy() & table[f"passed_{held_out}"].to_numpy()
         rows, is_nodule = rows[used].astype(np.float32), (table.label == POSITIVE).to_numpy()[used]
         members = [
-            fit_network(rows, is_nodule, (128, 32), 8, weights=weights[used], alpha=0.4, noise=noise, seed=seed)
+            fit_network(
+                rows, is_nodule, (128, 32), 8, weights=weights[used], alpha=0.4, noise=noise, seed=seed
+            )
             for seed, noise in enumerate(_MEMBERS_NOISE)
         ]
         return (Average(tuple(members)),)

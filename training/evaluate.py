@@ -17,7 +17,6 @@ from ctlung.nodules.density import nodule_type
 from ctlung.nodules.detection import DEFAULT_MIN_SCORE, Detector
 from ctlung.report import plot_froc
 from ctlung.scan import Scan
-from ctlung.segmentation.lungs import label_lungs
 from training.augment import coarsened, is_donor, plant, sharpened
 from training.candidates import annotated_scans, like_a_cube, lungs_of, trimmed
 from training.datasets import Cube, cubes, derived, equal_radius_mm, kept, luna16
@@ -40,9 +39,7 @@ def detector(fold: int) -> Detector:
 
 
 def search_scan(scan: Scan, min_score: float = _LOWEST_SCORE) -> tuple[np.ndarray, list]:
-    models = detector(fold_of(scan.patient_id))
-    lungs = label_lungs(scan, models.masses)
-    return lungs, models.detect(scan, lungs, min_score)
+    return detector(fold_of(scan.patient_id)).search(scan, None, min_score)
 
 
 def scans_froc(name: str, scans: Iterable[Scan]) -> Froc:
@@ -57,7 +54,7 @@ def cube_score(cube: Cube) -> float:
     """The best score that hits the cube's target, which is the LUNA16 target nearest to its centre."""
     scan, uid = trimmed(cube, np.random.default_rng([99, cube.row.name])), cube.row.series_uid
     marks = luna16_table(
-        detector(cube.fold).detect(scan, np.ones(scan.hu.shape, np.uint8), _LOWEST_SCORE), uid
+        detector(cube.fold).search(scan, np.ones(scan.hu.shape, np.uint8), _LOWEST_SCORE)[1], uid
     )
     targets = luna16("annotations").query("seriesuid == @uid")
     away = targets[["coordX", "coordY", "coordZ"]].to_numpy() - cube.row[["x_mm", "y_mm", "z_mm"]].to_numpy(

@@ -18,8 +18,8 @@ from ctlung.nodules.outline import Outliner
 from ctlung.scan import Box, Scan
 from ctlung.segmentation.aerated import LEFT, find_aerated
 from ctlung.segmentation.blobs import Grid
-from ctlung.segmentation.lungs import segment_lungs
-from ctlung.segmentation.masses import find_masses, is_wide_enough
+from ctlung.segmentation.lungs import lungs_and_masses
+from ctlung.segmentation.masses import Mass, find_masses, is_wide_enough
 from ctlung.threads import map_threads, parts_of
 
 Describer = Callable[[Grid, np.ndarray], np.ndarray]
@@ -49,9 +49,25 @@ class Detector:
         sieve, appearance, types = (shipped("nodules", name) for name in ("sieve", "appearance", "types"))
         return cls(sieve, appearance, shipped("segmentation", "masses"), types, Outliner.shipped())
 
-    def detect(self, scan: Scan, lungs: np.ndarray, min_score: float) -> list[Nodule]:
-        seeds = np.vstack([self._blob_seeds(scan, lungs), self._mass_seeds(scan, lungs)])
-        seeds = seeds[seeds[:, 4] >= min_score]
+    def search(
+        self, scan: Scan, lungs: np.ndarray | None, min_score: float | None
+    ) -> tuple[np.ndarray, list[Nodule]]:
+        """The lungs and their nodules, as in `detect_nodules`. Finding both at once shares the masses."""
+        check_min_score(min_score)
+        scan.require_hu()
+        if lungs is None:
+            lungs, masses = lungs_and_masses(scan, self.masses)
+        else:
+            lungs = scan.as_labels(lungs)
+            if not lungs.any():
+                raise InputError("lungs: the mask is empty. Leave it out to have the lungs segmented.")
+            aerated = find_aerated(scan) if is_wide_enough(scan) else None
+            masses = find_masses(scan, aerated, self.masses) if aerated else []
+        seeds = np.vstack([self._blob_seeds(scan, lungs), _mass_seeds(masses, lungs)])
+        lowest = DEFAULT_MIN_SCORE if min_score is None else min_score
+        return lungs, self._outline_all(scan, lungs, seeds[seeds[:, 4] >= lowest])
+
+    def _outline_all(self, scan: Scan, lungs: np.ndarray, seeds: np.ndarray) -> list[Nodule]:
         nodules: list[Nodule] = []
         for *index, radius_mm, score in seeds[np.argsort(-seeds[:, 4], kind="stable")].tolist():
             point = np.array(index)
@@ -89,14 +105,14 @@ class Detector:
         odds[likely] = np.mean([odds[likely], *looks], axis=0)
         return np.column_stack([blobs[:, :3] / scan.spacing_mm, 2.2 * blobs[:, 3], expit(odds)])
 
-    def _mass_seeds(self, scan: Scan, lungs: np.ndarray) -> np.ndarray:
-        seeds = []
-        if is_wide_enough(scan) and (aerated := find_aerated(scan)):
-            for mass in find_masses(aerated, self.masses, min_score=0.02):
-                index = aerated.to_scan_index(mass.centre_mm / aerated.spacing_mm)
-                if mass.radius_mm >= _SMALLEST_MASS_RADIUS_MM and lungs[tuple(np.rint(index).astype(int))]:
-                    seeds.append([*index, mass.radius_mm, mass.score])
-        return np.reshape(seeds, (-1, 5))
+
+def _mass_seeds(masses: list[Mass], lungs: np.ndarray) -> np.ndarray:
+    seeds = [
+        [*mass.index, mass.radius_mm, mass.score]
+        for mass in masses
+        if mass.radius_mm >= _SMALLEST_MASS_RADIUS_MM and lungs[tuple(np.rint(mass.index).astype(int))]
+    ]
+    return np.reshape(seeds, (-1, 5))
 
 
 def _log_odds(
@@ -116,6 +132,11 @@ def _side(scan: Scan, lungs: np.ndarray, index: np.ndarray) -> str:
     return "left" if is_left else "right"
 
 
+def check_min_score(min_score: float | None) -> None:
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise InputError(f"min_score is {min_score}. Give a detection score from 0 to 1.")
+
+
 def detect_nodules(
     scan: Scan, lungs: np.ndarray | None = None, min_score: float | None = None
 ) -> list[Nodule]:
@@ -129,12 +150,4 @@ def detect_nodules(
         The lowest score kept. The default, 0.06, gives about one false positive a scan; 0 gives the whole
         ranking, of at most 300 findings.
     """
-    if min_score is not None and not 0 <= min_score <= 1:
-        raise InputError(f"min_score={min_score}: it must be from 0 to 1.")
-    scan.require_hu()
-    lungs = segment_lungs(scan) if lungs is None else scan.as_labels(lungs)
-    if not lungs.any():
-        raise InputError(
-            "lungs: the mask is empty, so there is nowhere to search. Leave it out to have it made."
-        )
-    return Detector.shipped().detect(scan, lungs, DEFAULT_MIN_SCORE if min_score is None else min_score)
+    return Detector.shipped().search(scan, lungs, min_score)[1]

@@ -1,6 +1,8 @@
 """The air-filled part of each lung, found on a coarse grid where whole organs are cheap to handle."""
 
+import operator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -112,7 +114,15 @@ def _seeds(hu: np.ndarray, air: np.ndarray, spacing: np.ndarray, middle: float) 
     if not core.any():
         return np.zeros(air.shape, np.uint8)
     across_mm = (np.arange(air.shape[2]) - _midline(air, spacing[2], middle)) * spacing[2]
-    gas = _gas_pockets(hu, air, core, spacing, np.abs(across_mm) > _AIRWAY_REACH_MM)
+    lateral = np.abs(across_mm) > _AIRWAY_REACH_MM
+    gas, near_bone, roomy = map_threads(
+        operator.call,
+        [
+            partial(_gas_pockets, hu, air, core, spacing, lateral),
+            partial(binary_dilation, hu > _BONE_HU, 12.0, spacing),
+            partial(binary_erosion, air, 13.0, (14.0, *spacing[1:])),
+        ],
+    )
     core &= ~gas
 
     # Bowel can touch a lung across the thin diaphragm, but their cores stay apart. Lung lies against ribs.
@@ -120,16 +130,16 @@ def _seeds(hu: np.ndarray, air: np.ndarray, spacing: np.ndarray, middle: float) 
     piece, piece_hu = pieces[core], hu[core]
     size, mean_hu = _sizes_and_means(piece, piece_hu, count)
     dark_share = _sizes_and_means(piece, piece_hu < -925, count)[1]
-    rib_share = _sizes_and_means(piece, binary_dilation(hu > _BONE_HU, 12.0, spacing)[core], count)[1]
+    rib_share = _sizes_and_means(piece, near_bone[core], count)[1]
     is_empty = (mean_hu < _GAS_HU) | ((dark_share > 0.4) & (rib_share < 0.06))
     is_lung = ~is_empty & (size > 0.04 * (size * ~is_empty).max())
     is_gas = is_empty | (~is_lung & (size * spacing.prod() > 500))
     kind = np.zeros(air.shape, np.uint8)
     kind[core] = (is_lung + GAS * is_gas)[piece]
 
-    # An airway is too narrow to hold such a disc, and the lungs may touch each other near the midline.
-    roomy = binary_erosion(air, 13.0, (14.0, *spacing[1:])) & (np.abs(across_mm) > 25)
-    sure = (kind == 1) & (roomy | (np.abs(across_mm) > _AIRWAY_REACH_MM))
+    # An airway is too narrow to be roomy, and the lungs may touch each other near the midline.
+    roomy &= np.abs(across_mm) > 25
+    sure = (kind == 1) & (roomy | lateral)
     seeds = sure * np.where(across_mm < 0, RIGHT, LEFT).astype(np.uint8)
     seeds[gas | (kind == GAS)] = GAS
     return seeds

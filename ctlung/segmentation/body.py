@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from ctlung.segmentation.morphology import binary_opening
+from ctlung.threads import map_threads, parts_of
 
 TISSUE_HU = -500
 IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], [(1, 1), (0, 0), (0, 0)])
@@ -31,22 +32,27 @@ def segment_body(hu: ArrayLike, spacing_mm: ArrayLike = 1.0) -> np.ndarray:
     hu = np.asarray(hu)
     volume = hu.reshape(-1, *hu.shape[-2:])
     pixel_mm = np.broadcast_to(spacing_mm, hu.ndim)[-2:]
+    field = _field_of_view(volume)
+    slabs = map_threads(lambda part: _inside(volume[part], field, pixel_mm), parts_of(len(volume), 16))
+    return np.concatenate(slabs).reshape(hu.shape)
+
+
+def _inside(volume: np.ndarray, field: np.ndarray, pixel_mm: np.ndarray) -> np.ndarray:
+    """The largest piece of the tissue and air that lie within anything thicker than the table's shell."""
     tissue = volume > TISSUE_HU
     thick = binary_opening(tissue, _TABLE_SHELL_RADIUS_MM, (2 * _TABLE_SHELL_RADIUS_MM, *pixel_mm))
     flanked = _between(thick, axis=1) | _between(thick, axis=2)
-    air = ~tissue & _field_of_view(volume)
+    air = ~tissue & field
     pockets, count = ndimage.label(air, IN_PLANE)
-
-    def share(part: np.ndarray) -> np.ndarray:
-        return np.bincount(pockets[part], minlength=count + 1) / size
-
     size = np.maximum(np.bincount(pockets[air], minlength=count + 1), 1)
-    held = share(air & flanked) > 0.4
+    flanked_share = np.bincount(pockets[air & flanked], minlength=count + 1) / size
+    held = flanked_share > 0.4
     if (pixel_mm * volume.shape[1:]).min() < NARROW_FIELD_MM:
-        held |= (share(air & flanked) > 0.03) & (share(air & (volume > _ROOM_AIR_HU)) > 0.5)
-    pieces, count = ndimage.label(held[pockets] | (tissue & flanked))
-    size = np.bincount(pieces.ravel(), minlength=2)
-    return (pieces == size[1:].argmax() + 1).reshape(hu.shape)
+        hazy_share = np.bincount(pockets[air & (volume > _ROOM_AIR_HU)], minlength=count + 1) / size
+        held |= (flanked_share > 0.03) & (hazy_share > 0.5)
+    pieces, _ = ndimage.label(held.take(pockets) | (tissue & flanked))
+    size = np.bincount(pieces.ravel()[:: pieces.size // 20_000 | 1], minlength=2)
+    return pieces == size[1:].argmax() + 1
 
 
 def _between(mask: np.ndarray, axis: int) -> np.ndarray:

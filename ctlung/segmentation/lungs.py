@@ -8,7 +8,7 @@ from ctlung.errors import InputError
 from ctlung.learning.shipped import Predictor, shipped
 from ctlung.scan import Scan, bounding_box
 from ctlung.segmentation.aerated import GAS, LEFT, RIGHT, Aerated, find_aerated
-from ctlung.segmentation.masses import Mass, find_masses, is_wide_enough
+from ctlung.segmentation.masses import Mass, find_masses
 from ctlung.segmentation.morphology import binary_closing, binary_dilation, binary_erosion, fill_holes
 from ctlung.threads import map_threads
 
@@ -28,27 +28,27 @@ def segment_lungs(scan: Scan) -> np.ndarray:
         If the scan shows no lung, or its values are not Hounsfield units.
     """
     scan.require_hu()
-    return label_lungs(scan, shipped("segmentation", "masses"))
+    return lungs_and_masses(scan, shipped("segmentation", "masses"))[0]
 
 
-def label_lungs(scan: Scan, mass_model: Predictor) -> np.ndarray:
+def lungs_and_masses(scan: Scan, mass_model: Predictor) -> tuple[np.ndarray, list[Mass]]:
     aerated = find_aerated(scan)
     if aerated is None:
         raise InputError(
             f"{scan.patient_id or 'The scan'}: no lungs were found. Check that it is a CT of the chest."
         )
-    masses = find_masses(aerated, mass_model, _MASS_MIN_SCORE) if is_wide_enough(scan) else []
+    masses = find_masses(scan, aerated, mass_model)
     right, left = map_threads(lambda side: close_lung(aerated, side, masses), (RIGHT, LEFT))
     labels = np.where(right & (aerated.labels != LEFT), np.uint8(RIGHT), left * np.uint8(LEFT))
     labels[aerated.labels == RIGHT] = RIGHT
-    return _refine(scan, aerated, labels)
+    return _refine(scan, aerated, labels), masses
 
 
 def close_lung(aerated: Aerated, side: int, masses: Sequence[Mass] = ()) -> np.ndarray:
     """One lung on the coarse grid, with what it surrounds."""
     lung = aerated.labels == side
     for mass in masses:
-        if mass.side == side:
+        if mass.side == side and mass.score >= _MASS_MIN_SCORE:
             box, inside = mass.region(aerated)
             lung[box] |= inside
     if lung.any():

@@ -20,6 +20,7 @@ _STOPS = np.arange(0.25, 4.6, 0.25)
 _LEVEL = 256
 _NARROWEST_CHEST_MM = 150
 _THINNEST_SLAB_MM = 30
+_LOWEST_SCORE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +35,9 @@ class Bulges:
 
 @dataclass(frozen=True, eq=False)
 class Mass:
-    """``centre_mm`` is measured from the first voxel of the `Aerated` that it was found in."""
+    """``index`` is its centre in the scan, and ``centre_mm`` that from the first voxel of the `Aerated`."""
 
+    index: np.ndarray
     centre_mm: np.ndarray
     side: int
     radii_mm: np.ndarray
@@ -111,15 +113,17 @@ def is_wide_enough(scan: Scan) -> bool:
     return min(np.multiply(scan.hu.shape, scan.spacing_mm)[1:]) >= _NARROWEST_CHEST_MM
 
 
-def find_masses(aerated: Aerated, model: Predictor, min_score: float) -> list[Mass]:
-    """Best first."""
+def find_masses(scan: Scan, aerated: Aerated, model: Predictor) -> list[Mass]:
+    """Every bulge that is not plainly normal."""
+    if not is_wide_enough(scan):
+        return []
     bulges = find_bulges(aerated)
-    scores = expit(model(bulges.features)[:, 0]) if len(bulges.features) else np.empty(0)
+    scores = expit(model(bulges.features)[:, 0])
     if len(aerated.hu) * aerated.spacing_mm[0] < _THINNEST_SLAB_MM:
         # A few slices do not tell a mass on the wall from the liver or the heart.
         scores[np.isnan(bulges.radii_mm).mean(axis=1) > 0.3] = 0
+    index = aerated.to_scan_index(bulges.centres_mm / aerated.spacing_mm)
     return [
-        Mass(bulges.centres_mm[n], int(bulges.sides[n]), bulges.radii_mm[n], float(scores[n]))
-        for n in np.argsort(-scores)
-        if scores[n] >= min_score
+        Mass(index[n], bulges.centres_mm[n], int(bulges.sides[n]), bulges.radii_mm[n], float(scores[n]))
+        for n in np.flatnonzero(scores >= _LOWEST_SCORE)
     ]

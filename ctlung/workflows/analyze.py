@@ -9,6 +9,7 @@ from ctlung.io.atomic import require_own
 from ctlung.io.files import PathLike
 from ctlung.io.hounsfield import Rescale
 from ctlung.io.loading import choose_series
+from ctlung.nodules.detection import check_min_score
 from ctlung.nodules.malignancy import load_malignancy_model
 from ctlung.scan import Scan
 from ctlung.workflows.analyze_collection import CollectionAnalysis, ScanJob
@@ -55,8 +56,7 @@ def analyze(
         The address of a Dask scheduler for a collection. Its workers see the input at the same path.
     """
     check_workers(workers, dask)
-    if min_score is not None and not 0 <= min_score <= 1:
-        raise InputError(f"min_score is {min_score}. Give a detection score from 0 to 1.")
+    check_min_score(min_score)
     folder = None if output is None else Path(output).expanduser().absolute()
     if folder:
         require_own(folder, RESULT_FILES)

@@ -14,11 +14,10 @@ from ctlung.io.files import PathLike
 from ctlung.io.hounsfield import Rescale
 from ctlung.io.masks import save_mask
 from ctlung.io.spreadsheets import Layout, Row, as_frame, write_rows
-from ctlung.nodules.detection import DEFAULT_MIN_SCORE, detect_nodules
+from ctlung.nodules.detection import DEFAULT_MIN_SCORE, Detector
 from ctlung.nodules.malignancy import MalignancyModel
 from ctlung.report.scan_page import Assessment, scan_page
 from ctlung.scan import Scan
-from ctlung.segmentation.lungs import segment_lungs
 from ctlung.workflows.feature_table_layout import FACTS, feature_layout
 from ctlung.workflows.regions import cut_out
 
@@ -116,8 +115,7 @@ class Analysis:
                 f"{path or 'The scan'}: is not DICOM, so no SEG can refer to it. Leave out --seg."
             )
         self.scan, self._settings = scan, settings
-        self.lungs = segment_lungs(scan)
-        self.findings = detect_nodules(scan, self.lungs, settings.min_score)
+        self.lungs, self.findings = Detector.shipped().search(scan, None, settings.min_score)
         self._assessments: list[Assessment] = []
         self._rows: list[Row] = []
         for number, nodule in enumerate(self.findings, 1):

@@ -113,7 +113,7 @@ def test_plain_lung_has_no_findings(shape):
 
 def test_bad_arguments_are_named(chest):
     for arguments, message in [
-        ({"min_score": 50}, "min_score=50"),
+        ({"min_score": 50}, "min_score is 50"),
         ({"lungs": np.ones((2, 2, 2))}, "shape"),
         ({"lungs": 0 * chest.lungs}, "empty"),
     ]:
