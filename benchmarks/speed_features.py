@@ -110,7 +110,6 @@ def commands(folder: Path, scratch: Path) -> Iterator[Row]:
         line = [sys.executable, "-m", "ctlung", *map(str, arguments), "-o", str(output)]
         subprocess.run(line, check=True, capture_output=True)
 
-    yield measure("`ctlung demo`", partial(run, "demo", name="out"), repeats=2)
     yield measure("`ctlung analyze`, 133 slices", partial(run, "analyze", folder, name="out"), repeats=1)
     result = ctlung.analyze(folder)
     yield measure("`Analysis.save`, 133 slices", partial(result.save, scratch / "saved"), repeats=2)

@@ -13,7 +13,7 @@ from training.folds import FOLDS
 from training.networks import Steps, fit_network, line, predictor, ship
 from training.sieve import sieve, survivors
 
-_COPIES = 9
+_COPIES = 14
 _MEMBERS_NOISE = (0.0, 0.15, 0.3, 0.3)
 
 

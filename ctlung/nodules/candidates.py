@@ -10,6 +10,7 @@ _STEP_MM = 1.0
 _SIGMAS_MM = (1.0, 1.6, 2.5, 3.9, 6.0, 9.3, 14.0)
 _FAINTEST_HU = 9.0
 _MARGIN_MM = 12.0
+_BESIDE_MM = 1.3 * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
 
 _RAYS = 32
 _OFFSETS = np.vstack([np.zeros((1, 3)), *ray_offsets(sphere_directions(_RAYS), (1.3, 2.2, 3.3, 5.0))])
@@ -26,7 +27,13 @@ def find_candidates(scan: Scan, region: np.ndarray) -> tuple[Grid, np.ndarray]:
     corner_mm = spacing * [part.start for part in box]
     grid = resample(scan.hu[box], spacing, _STEP_MM, origin_mm=corner_mm, clip=(AIR_HU, DENSE_HU))
     blobs = find_blobs(grid, _SIGMAS_MM, _FAINTEST_HU)
-    return grid, blobs[region[tuple(np.rint(blobs[:, :3] / spacing).astype(int).T)] != 0]
+    return grid, blobs[label_near(scan, region, blobs[:, :3] / spacing) > 0]
+
+
+def label_near(scan: Scan, region: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """The highest label at or beside each index: a small pleural nodule peaks at the mask's edge."""
+    points = np.clip(np.rint(index + _BESIDE_MM[:, None] / scan.spacing_mm), 0, np.subtract(region.shape, 1))
+    return region[tuple(points.astype(int).T)].max(axis=1)
 
 
 def sieve_features(grid: Grid, blobs: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ TYPES = ("calcified", "ground-glass", "part-solid", "solid")
 
 _MOST_VOXELS = 4000
 _CALCIUM_HU = 130
+_SOFT_TISSUE_HU = -150
 
 
 def density_features(scan: Scan, box: Box, mask: np.ndarray) -> np.ndarray:
@@ -36,7 +37,10 @@ def density_features(scan: Scan, box: Box, mask: np.ndarray) -> np.ndarray:
 
 def nodule_type(scan: Scan, box: Box, mask: np.ndarray, model: Predictor) -> str:
     odds = model(density_features(scan, box, mask)[None])[0]
-    # Thick slices can dilute calcium, but it is not named without being seen.
-    if scan.hu[box][mask].max() < _CALCIUM_HU:
+    # The model allows for blur, but on sizes or slices unlike LIDC's it must not contradict the densities.
+    hu = scan.hu[box][mask]
+    if hu.max() < _CALCIUM_HU:
         odds[TYPES.index("calcified")] = -np.inf
+    if np.mean(hu > _SOFT_TISSUE_HU) > 0.7:
+        odds[[TYPES.index("ground-glass"), TYPES.index("part-solid")]] = -np.inf
     return TYPES[odds.argmax()]

@@ -10,7 +10,7 @@ from scipy.special import expit
 from ctlung.errors import InputError
 from ctlung.learning.shipped import Predictor, shipped
 from ctlung.nodules.appearance import NUDGES, appearance_features
-from ctlung.nodules.candidates import find_candidates, sieve_features
+from ctlung.nodules.candidates import find_candidates, label_near, sieve_features
 from ctlung.nodules.density import nodule_type
 from ctlung.nodules.merging import are_one, covers, is_mass, union
 from ctlung.nodules.nodule import Nodule, measure_nodule
@@ -76,6 +76,9 @@ class Detector:
             found = self._measure(
                 scan, self.outliner.outline(scan, point, radius_mm), score, _side(scan, lungs, point)
             )
+            # A doubtful seed at the mask's edge can grow into the aorta or the heart.
+            if score < 0.5 and is_mass(found) and np.mean(lungs[found.box][found.mask] > 0) < 0.6:
+                continue
             same = [nodule for nodule in nodules if are_one(scan, nodule, found)]
             if not same:
                 nodules.append(found)
@@ -107,10 +110,12 @@ class Detector:
 
 
 def _mass_seeds(masses: list[Mass], lungs: np.ndarray) -> np.ndarray:
+    """Small bulges are left to the blobs' models, unless the mass model is fairly sure of them."""
     seeds = [
         [*mass.index, mass.radius_mm, mass.score]
         for mass in masses
-        if mass.radius_mm >= _SMALLEST_MASS_RADIUS_MM and lungs[tuple(np.rint(mass.index).astype(int))]
+        if (mass.radius_mm >= _SMALLEST_MASS_RADIUS_MM or mass.score >= _JOINING_SCORE)
+        and lungs[tuple(np.rint(mass.index).astype(int))]
     ]
     return np.reshape(seeds, (-1, 5))
 
@@ -124,9 +129,9 @@ def _log_odds(
 
 def _side(scan: Scan, lungs: np.ndarray, index: np.ndarray) -> str:
     """By the mask if it tells the lungs apart; else by the middle of the field, or in a crop by x = 0."""
-    voxel = tuple(np.rint(index).astype(int))
-    if (lungs[voxel[0]] == LEFT).any() or (lungs[::4, ::4, ::4] == LEFT).any():
-        is_left = lungs[voxel] == LEFT
+    label = label_near(scan, lungs, index[None])[0]
+    if label == LEFT or (lungs[::4, ::4, ::4] == LEFT).any():
+        is_left = label == LEFT
     else:
         is_left = index[2] > scan.hu.shape[2] / 2 if is_wide_enough(scan) else scan.to_world(index)[0] > 0
     return "left" if is_left else "right"

@@ -12,7 +12,7 @@ from ctlung.segmentation.masses import Mass, find_masses
 from ctlung.segmentation.morphology import binary_closing, binary_dilation, binary_erosion, fill_holes
 from ctlung.threads import map_threads
 
-_CLOSING_RADIUS_MM = 12.0
+_CLOSING_RADIUS_MM = 18.0
 _MASS_MIN_SCORE = 0.25
 
 

@@ -3,7 +3,9 @@
 The heart, the aorta and the diaphragm bulge into a lung just as a mass does, so a model tells them apart.
 """
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
@@ -43,7 +45,7 @@ class Mass:
     radii_mm: np.ndarray
     score: float
 
-    @property
+    @cached_property
     def radius_mm(self) -> float:
         return float(np.nanmedian(self.radii_mm))
 
@@ -123,7 +125,15 @@ def find_masses(scan: Scan, aerated: Aerated, model: Predictor) -> list[Mass]:
         # A few slices do not tell a mass on the wall from the liver or the heart.
         scores[np.isnan(bulges.radii_mm).mean(axis=1) > 0.3] = 0
     index = aerated.to_scan_index(bulges.centres_mm / aerated.spacing_mm)
-    return [
+    masses = [
         Mass(index[n], bulges.centres_mm[n], int(bulges.sides[n]), bulges.radii_mm[n], float(scores[n]))
         for n in np.flatnonzero(scores >= _LOWEST_SCORE)
     ]
+    sure = [mass for mass in masses if mass.score > 0.9]
+    return [mass for mass in masses if mass.score > 0.75 or not any(_leans_on(one, mass) for one in sure)]
+
+
+def _leans_on(mass: Mass, other: Mass) -> bool:
+    """The organ beside a mass bulges with it, and so scores higher than it would alone."""
+    distance_mm = math.dist(mass.centre_mm, other.centre_mm)
+    return 1.3 * mass.radius_mm < distance_mm < 1.5 * (mass.radius_mm + other.radius_mm)

@@ -27,7 +27,11 @@ def check_only_the_bad_jobs_failed(results):
     assert "worker process died" in results.pop(2).reason
     assert results.pop(4) == Failure("four is refused")
     assert all(value == 1 / number for number, (value, _) in results.items())
-    assert len({pid for _, pid in results.values()} - {os.getpid()}) >= 2
+    assert os.getpid() not in {pid for _, pid in results.values()}
+
+
+def test_two_workers_share_the_jobs():
+    assert len({pid for _, (_, pid) in run_jobs(moody_job(), [5, 6], workers=2)}) == 2
 
 
 def test_a_dead_worker_fails_only_its_job():

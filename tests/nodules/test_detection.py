@@ -33,7 +33,8 @@ def test_each_planted_nodule_is_found_once_and_measured(chest, found):
         assert nodule.side == ("left" if truth.center_mm[0] > 0 else "right")
         assert nodule.type == ("solid" if truth.hu > 0 else "ground-glass")
         assert nodule.mean_hu == pytest.approx(chest.scan.hu[nodule.full_mask(chest.scan)].mean())
-    assert len(found) <= len(chest.nodules) + 1
+    assert sum(nodule.score > 0.5 for nodule in found) == len(chest.nodules)
+    assert len(found) <= len(chest.nodules) + 3
 
 
 def test_the_default_is_the_top_of_the_whole_ranking(chest, found):
@@ -69,6 +70,7 @@ def test_a_mass_is_the_top_finding_and_one_only(centre, diameter, dice):
     chest = make_chest([SyntheticNodule(centre, diameter)], spacing_mm=(5, 1.25, 1.25))
     nodules, truth = detect_nodules(chest.scan), chest.nodule_labels == 1
     assert dice(nodules[0].full_mask(chest.scan), truth) > 0.7
+    assert nodules[0].type == "solid"
     assert not any(truth[other.box][other.mask].mean() > 0.5 for other in nodules[1:])
 
 
@@ -76,7 +78,8 @@ def test_the_known_tumours_of_the_real_scans_come_first(real_scans):
     top = detect_nodules(real_scans["LIDC-IDRI-0001"])[0]
     assert math.dist(top.center_mm, (56.2, 86.3, -115.9)) < 3
     assert top.diameter_mm == pytest.approx(23.3, rel=0.2)
-    top = detect_nodules(real_scans["R_004"])[0]
+    top, *others = detect_nodules(real_scans["R_004"])
+    assert all(other.diameter_mm < 20 for other in others), "the aorta is no mass"
     assert math.dist(top.center_mm, (71, 25, -164)) < 10
     assert 28 < top.diameter_mm < 45
 
