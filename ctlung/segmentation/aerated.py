@@ -25,6 +25,7 @@ _AIRWAY_REACH_MM = 55
 _WIDEST_AIRWAY_MM2 = 1000
 _WIDEST_BOWEL_MM2 = 4000
 _SMALLEST_LUNG_MM2 = 200
+_LARGE_PIECE_MM3 = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +133,13 @@ def _seeds(hu: np.ndarray, air: np.ndarray, spacing: np.ndarray, middle: float) 
     dark_share = _sizes_and_means(piece, piece_hu < -925, count)[1]
     rib_share = _sizes_and_means(piece, near_bone[core], count)[1]
     is_empty = (mean_hu < _GAS_HU) | ((dark_share > 0.4) & (rib_share < 0.06))
+    # The lungs lie side by side, so a large piece behind or before the likeliest is a mattress or couch.
+    rows = np.broadcast_to(np.arange(core.shape[1], dtype=np.int16)[:, None], core.shape)[core]
+    likeliest = np.argmax(size * ~is_empty * (rib_share + 0.001) * (1.1 - dark_share))
+    if len(lung_rows := rows[piece == likeliest]):
+        mean_row = _sizes_and_means(piece, rows, count)[1]
+        is_apart = (mean_row < lung_rows.min()) | (mean_row > lung_rows.max())
+        is_empty |= is_apart & (size * spacing.prod() > _LARGE_PIECE_MM3)
     is_lung = ~is_empty & (size > 0.04 * (size * ~is_empty).max())
     is_gas = is_empty | (~is_lung & (size * spacing.prod() > 500))
     kind = np.zeros(air.shape, np.uint8)

@@ -13,6 +13,7 @@ from ctlung.segmentation.morphology import binary_closing, binary_dilation, bina
 from ctlung.threads import map_threads
 
 _CLOSING_RADIUS_MM = 18.0
+_HILUM_CLOSING_RADIUS_MM = 10.0
 _MASS_MIN_SCORE = 0.25
 
 
@@ -53,7 +54,14 @@ def close_lung(aerated: Aerated, side: int, masses: Sequence[Mass] = ()) -> np.n
             lung[box] |= inside
     if lung.any():
         box = bounding_box(lung, 1)
-        lung[box] = fill_holes(binary_closing(lung[box], _CLOSING_RADIUS_MM, aerated.spacing_mm))
+        part = lung[box]
+        closed = binary_closing(part, _CLOSING_RADIUS_MM, aerated.spacing_mm)
+        # The wide ball would take in the whole hilum, which lies midway up and back, on the side of the midline.
+        depth, height, width = part.shape
+        inner = slice(width // 2, None) if side == RIGHT else slice(width // 2 + 1)
+        hilum = np.s_[depth // 4 : depth * 4 // 5 + 1, height // 4 : height * 7 // 10 + 1, inner]
+        closed[hilum] = binary_closing(part[hilum], _HILUM_CLOSING_RADIUS_MM, aerated.spacing_mm)
+        lung[box] = fill_holes(closed)
     return lung
 
 
@@ -62,7 +70,9 @@ def _refine(scan: Scan, aerated: Aerated, labels: np.ndarray) -> np.ndarray:
     lungs = labels > 0
     rim = binary_dilation(lungs, 1.0) & ~lungs & (aerated.labels != GAS)
     labels = np.where(rim, LEFT - binary_dilation(labels == RIGHT, 1.0).view(np.uint8), labels)
-    solid = binary_erosion(lungs, 1.0) | (lungs & (aerated.labels == 0))
+    filled = lungs & (aerated.labels == 0)
+    # A closing sags into the base of a nodule on the pleura, so there the rim belongs to the lung too.
+    solid = binary_erosion(lungs, 1.0) | filled | binary_dilation(binary_erosion(filled, 1.0), 2.5)
     result = np.zeros(scan.hu.shape, np.uint8)
     # The last block of each axis also stands for the voxels that were left over.
     blocks = [

@@ -65,6 +65,18 @@ def test_a_round_field_that_cuts_the_lungs(real, dice):
     assert dice(cut > 0, (lungs > 0) & field) > 0.96
 
 
+@pytest.mark.parametrize("foam_hu", [-960, -890])
+def test_a_mattress_in_a_thick_couch_is_no_lung(real, dice, foam_hu):
+    scan, lungs = real
+    hu = np.pad(scan.hu, [(0, 0), (0, 60), (30, 30)], constant_values=-1000)
+    couch = np.full((142, 560), 100)
+    couch[14:-14, 14:-14] = foam_hu
+    behind = hu[:, 430:, 6:-6]
+    behind[:] = np.where(behind > -300, behind, couch)
+    found = segment_lungs(replace(scan, hu=hu))
+    assert dice(found > 0, np.pad(lungs, [(0, 0), (0, 60), (30, 30)]) > 0) > 0.98
+
+
 def test_severe_emphysema_is_still_lung(real, dice):
     scan, lungs = real
     darker = np.where((lungs > 0) & (scan.hu < -700), np.maximum(scan.hu - 80, -1024), scan.hu)
