@@ -28,7 +28,7 @@ DEFAULT_MIN_SCORE = 0.06
 SIEVE_LOG_ODDS = -2.5
 
 _SECOND_LOOK_LOG_ODDS = -6.0
-_JOINING_SCORE = 0.3
+_CREDIBLE_SCORE = 0.3
 _MOST_CANDIDATES = 2000
 _MOST_FINDINGS = 300
 _SMALLEST_MASS_RADIUS_MM = 11.0
@@ -77,12 +77,12 @@ class Detector:
                 scan, self.outliner.outline(scan, point, radius_mm), score, _side(scan, lungs, point)
             )
             # A doubtful seed at the mask's edge can grow into the aorta or the heart.
-            if score < 0.5 and is_mass(found) and np.mean(lungs[found.box][found.mask] > 0) < 0.6:
+            if score < _CREDIBLE_SCORE and is_mass(found) and np.mean(lungs[found.box][found.mask] > 0) < 0.6:
                 continue
             same = [nodule for nodule in nodules if are_one(scan, nodule, found)]
             if not same:
                 nodules.append(found)
-            elif score >= _JOINING_SCORE and (
+            elif score >= _CREDIBLE_SCORE and (
                 is_mass(same[0]) or is_mass(found) or found.volume_mm3 > 2 * same[0].volume_mm3
             ):
                 # A lobe can outscore the whole lesion, which must not be lost for that.
@@ -114,7 +114,7 @@ def _mass_seeds(masses: list[Mass], lungs: np.ndarray) -> np.ndarray:
     seeds = [
         [*mass.index, mass.radius_mm, mass.score]
         for mass in masses
-        if (mass.radius_mm >= _SMALLEST_MASS_RADIUS_MM or mass.score >= _JOINING_SCORE)
+        if (mass.radius_mm >= _SMALLEST_MASS_RADIUS_MM or mass.score >= _CREDIBLE_SCORE)
         and lungs[tuple(np.rint(mass.index).astype(int))]
     ]
     return np.reshape(seeds, (-1, 5))

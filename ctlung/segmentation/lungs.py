@@ -56,7 +56,7 @@ def close_lung(aerated: Aerated, side: int, masses: Sequence[Mass] = ()) -> np.n
         box = bounding_box(lung, 1)
         part = lung[box]
         closed = binary_closing(part, _CLOSING_RADIUS_MM, aerated.spacing_mm)
-        # The wide ball would take in the whole hilum, which lies midway up and back, on the side of the midline.
+        # The wide ball would take in the whole hilum, which lies midway up and back on the inner side.
         depth, height, width = part.shape
         inner = slice(width // 2, None) if side == RIGHT else slice(width // 2 + 1)
         hilum = np.s_[depth // 4 : depth * 4 // 5 + 1, height // 4 : height * 7 // 10 + 1, inner]
