@@ -52,7 +52,7 @@ def find_aerated(scan: Scan) -> Aerated | None:
     spacing = np.multiply(block, scan.spacing_mm)
     hu = _block_means(scan.hu, block)
     body = segment_body(hu, spacing)
-    inside = hu[body][:: body.sum() // 200_000 + 1]
+    inside = hu[body][:: np.count_nonzero(body) // 200_000 + 1]
     if not (inside < TISSUE_HU).any():
         return None
     edge_hu = _edge_level(inside)
@@ -60,9 +60,12 @@ def find_aerated(scan: Scan) -> Aerated | None:
     if not air.any():
         return None
     box = bounding_box(air, np.ceil(40 / spacing).astype(int))
-    middle = _middle_column(hu, body, spacing[2]) - box[2].start
-    hu, air = np.ascontiguousarray(hu[box]), air[box]
-    labels = watershed(hu, _seeds(hu, air, spacing, middle), air)
+    # Masses need the wide box, whereas sharing out the air needs only the ribs around it.
+    near = bounding_box(air, np.ceil(14 / spacing).astype(int))
+    middle = _middle_column(hu, body, spacing[2]) - near[2].start
+    near_hu, air, labels = hu[near].copy(), air[near].copy(), np.zeros(hu.shape, np.uint8)
+    labels[near] = watershed(near_hu, _seeds(near_hu, air, spacing, middle), air)
+    hu, labels = hu[box].copy(), labels[box].copy()
     if not _shows_lung(labels, body[box[0]], box[1].start, spacing):
         return None
     return Aerated(hu, labels, spacing, block, box, edge_hu)
@@ -71,9 +74,9 @@ def find_aerated(scan: Scan) -> Aerated | None:
 def _shows_lung(labels: np.ndarray, body: np.ndarray, first_row: int, spacing: np.ndarray) -> bool:
     """A little air on one side only is bowel, unless it lies at the back, where the lungs reach lowest."""
     sides = [labels == side for side in (RIGHT, LEFT)]
-    areas = [np.count_nonzero(side, axis=(1, 2)).max() for side in sides]
+    areas = [max(map(np.count_nonzero, side)) for side in sides]
     smaller, larger = np.sort(areas) * spacing[1:].prod() >= _SMALLEST_LUNG_MM2
-    if smaller or not larger or max(areas) > 0.04 * body.sum() / len(body):
+    if smaller or not larger or max(areas) > 0.04 * np.count_nonzero(body) / len(body):
         return bool(larger)
     row, body_row = (np.nonzero(mask)[1].mean() for mask in (sides[0] | sides[1], body))
     return (first_row + row - body_row) * spacing[1] > 30
@@ -158,8 +161,9 @@ def _gas_pockets(
 ) -> np.ndarray:
     """The cores of small, dark pieces of air that stand alone in their slice: airways, and bowel low down."""
     pieces, count = ndimage.label(air, IN_PLANE)
-    size, mean_hu = _sizes_and_means(pieces[core], hu[core], count)
-    lung_hu = np.median(hu[core][::7])
+    piece, piece_hu = pieces[core], hu[core]
+    size, mean_hu = _sizes_and_means(piece, piece_hu, count)
+    lung_hu = np.median(piece_hu[::7])
     area_mm2 = size * spacing[1] * spacing[2]
     is_airway = (
         (np.bincount(pieces[core & lateral], minlength=count + 1) == 0)
@@ -171,10 +175,10 @@ def _gas_pockets(
     is_bowel = (
         (np.arange(count + 1) <= pieces[: middle_slice + 1].max())
         & (area_mm2 < _WIDEST_BOWEL_MM2)
-        & (_sizes_and_means(pieces[core], hu[core] < min(_GAS_HU, lung_hu - 50), count)[1] > 0.5)
+        & (_sizes_and_means(piece, piece_hu < min(_GAS_HU, lung_hu - 50), count)[1] > 0.5)
     )
     gas = np.zeros_like(core)
-    gas[core] = (is_airway | is_bowel)[pieces[core]]
+    gas[core] = (is_airway | is_bowel)[piece]
     return gas
 
 

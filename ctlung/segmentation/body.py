@@ -44,12 +44,18 @@ def _inside(volume: np.ndarray, field: np.ndarray, pixel_mm: np.ndarray) -> np.n
     flanked = _between(thick, axis=1) | _between(thick, axis=2)
     air = ~tissue & field
     pockets, count = ndimage.label(air, IN_PLANE)
-    size = np.maximum(np.bincount(pockets[air], minlength=count + 1), 1)
-    flanked_share = np.bincount(pockets[air & flanked], minlength=count + 1) / size
+
+    def share(part: np.ndarray) -> np.ndarray:
+        """Of each pocket, from every other row and column; 1 for a pocket too small to be sampled."""
+        return 1 - np.bincount(sample[~part[:, ::2, ::2]], minlength=count + 1) / size
+
+    sample = pockets[:, ::2, ::2].astype(np.intp)
+    size = np.maximum(np.bincount(sample.ravel(), minlength=count + 1), 1)
+    flanked_share = share(flanked)
     held = flanked_share > 0.4
     if (pixel_mm * volume.shape[1:]).min() < NARROW_FIELD_MM:
-        hazy_share = np.bincount(pockets[air & (volume > _ROOM_AIR_HU)], minlength=count + 1) / size
-        held |= (flanked_share > 0.03) & (hazy_share > 0.5)
+        held |= (flanked_share > 0.03) & (share(volume > _ROOM_AIR_HU) > 0.5)
+    held[0] = False
     pieces, _ = ndimage.label(held.take(pockets) | (tissue & flanked))
     size = np.bincount(pieces.ravel()[:: pieces.size // 20_000 | 1], minlength=2)
     return pieces == size[1:].argmax() + 1

@@ -69,7 +69,7 @@ def _refine(scan: Scan, aerated: Aerated, labels: np.ndarray) -> np.ndarray:
     """Carry coarse labels to the scan's grid. Along the pleura, each voxel's own density decides."""
     lungs = labels > 0
     rim = binary_dilation(lungs, 1.0) & ~lungs & (aerated.labels != GAS)
-    labels = np.where(rim, LEFT - binary_dilation(labels == RIGHT, 1.0).view(np.uint8), labels)
+    labels = labels + rim * (LEFT - binary_dilation(labels == RIGHT, 1.0).view(np.uint8))
     filled = lungs & (aerated.labels == 0)
     # A closing sags into the base of a nodule on the pleura, so there the rim belongs to the lung too.
     solid = binary_erosion(lungs, 1.0) | filled | binary_dilation(binary_erosion(filled, 1.0), 2.5)
@@ -79,17 +79,15 @@ def _refine(scan: Scan, aerated: Aerated, labels: np.ndarray) -> np.ndarray:
         np.minimum(np.arange(size) // step, size // step - 1) - part.start
         for size, step, part in zip(scan.hu.shape, aerated.block, aerated.box, strict=True)
     ]
-    edge_hu = round(aerated.edge_hu)
+    edge_hu, codes = round(aerated.edge_hu), labels + solid * np.uint8(4)
 
     def fill(level: int) -> None:
         spans = [slice(level, level + 1), *bounding_box(labels[level])]
         box = tuple(
             slice(*np.searchsorted(index, [s.start, s.stop])) for index, s in zip(blocks, spans, strict=True)
         )
-        side, sure = (
-            coarse[level].take(blocks[2][box[2]], 1)[blocks[1][box[1]]] for coarse in (labels, solid)
-        )
-        result[box] = side * (sure | (scan.hu[box] < edge_hu))
+        code = codes[level].take(blocks[2][box[2]], 1)[blocks[1][box[1]]]
+        np.multiply(code & 3, (code > 3) | (scan.hu[box] < edge_hu), out=result[box])
 
     map_threads(fill, np.flatnonzero(labels.any(axis=(1, 2))).tolist())
     return result

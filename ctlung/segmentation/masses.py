@@ -15,6 +15,7 @@ from ctlung.scan import Box, Scan
 from ctlung.segmentation.aerated import LEFT, RIGHT, Aerated
 from ctlung.segmentation.blobs import find_blobs, resample
 from ctlung.segmentation.probing import order_statistics, probe, ray_offsets, sphere_directions
+from ctlung.threads import map_threads
 
 _SIGMAS_MM = (5.0, 7.5, 11.0, 16.0, 23.0, 33.0)
 _DIRECTIONS = sphere_directions(96)
@@ -72,11 +73,25 @@ def find_bulges(aerated: Aerated) -> Bulges:
     spacing = aerated.spacing_mm
     lungs = _LEVEL * ((aerated.labels == LEFT).astype(np.int16) - (aerated.labels == RIGHT))
     blobs = find_blobs(resample(_LEVEL - np.abs(lungs), spacing, 4.0), _SIGMAS_MM, 0.03 * _LEVEL)
+    lung_voxels = np.argwhere(lungs[::3, ::3, ::3]) * 3 if lungs[::3, ::3, ::3].any() else np.argwhere(lungs)
+    places = (blobs[:, :3] / spacing - lung_voxels.mean(axis=0)) / (lung_voxels.std(axis=0) + 10 / spacing)
+    parts = np.array_split(np.arange(len(blobs)), len(blobs) // 150 + 1)
+    described = map_threads(lambda part: _describe(aerated, lungs, blobs[part], places[part]), parts)
+    return Bulges(*map(np.concatenate, zip(*described, strict=True)))
+
+
+def _describe(
+    aerated: Aerated, lungs: np.ndarray, blobs: np.ndarray, places: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The fields of `Bulges`, for the blobs that meet a lung. ``lungs`` is negative in the right one."""
+    spacing = aerated.spacing_mm
     index, sigma = blobs[:, :3] / spacing, blobs[:, 3]
     signed = probe(lungs, spacing, index, ray_offsets(_DIRECTIONS, _STOPS), sigma) / _LEVEL
     toward_left = np.where(signed[:, :12].sum(axis=(1, 2)) > 0, 1, -1)
     signed *= toward_left[:, None, None]
-    reached = np.maximum.accumulate(np.clip(2 * signed - 0.5, 0, 1), axis=1)
+    reached = np.clip(2 * signed - 0.5, 0, 1)
+    for stop in range(1, len(_STOPS)):  # several times as fast as accumulate along a middle axis
+        np.maximum(reached[:, stop], reached[:, stop - 1], out=reached[:, stop])
     radii = 0.25 * (0.5 + (1 - reached).sum(axis=1))
 
     # Left lungs are mirrored, so that the third axis points away from the midline.
@@ -85,11 +100,9 @@ def find_bulges(aerated: Aerated) -> Bulges:
     leaning = some @ _DIRECTIONS / len(_DIRECTIONS) * mirror[:, None]
     spread = np.einsum("nsd,di,dj->nsij", some, _DIRECTIONS, _DIRECTIONS, optimize=True) / len(_DIRECTIONS)
     hu = probe(aerated.hu, spacing, index, ray_offsets(_DIRECTIONS, (0.5, 1.0, 1.6, 2.4)), sigma)
-    lung_voxels = np.argwhere(lungs[::3, ::3, ::3]) * 3 if lungs[::3, ::3, ::3].any() else np.argwhere(lungs)
-    place = (index - lung_voxels.mean(axis=0)) / (lung_voxels.std(axis=0) + 10 / spacing) * mirror
     columns = [
         np.log(blobs[:, 3:]),
-        place,
+        places * mirror,
         reached[:, 1::2].mean(axis=2),
         np.maximum(signed[:, 3::2], 0).mean(axis=2),
         np.maximum(-signed[:, 9::4], 0).mean(axis=2),
@@ -107,7 +120,7 @@ def find_bulges(aerated: Aerated) -> Bulges:
     radii_mm = np.where(reached[:, -1] > 0.5, radii * sigma[:, None], np.nan)
     keep = (reached[:, -1] > 0.5).mean(axis=1) > 0.12
     sides = np.where(toward_left > 0, LEFT, RIGHT)
-    return Bulges(blobs[keep, :3], sides[keep], radii_mm[keep], features[keep])
+    return blobs[keep, :3], sides[keep], radii_mm[keep], features[keep]
 
 
 def is_wide_enough(scan: Scan) -> bool:

@@ -44,10 +44,13 @@ def _flood(
 def watershed(hu: np.ndarray, seeds: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Grow labelled seeds through the faces of ``mask``'s voxels, darkest first. Unreached voxels stay 0.
 
-    scikit-image's general watershed takes thirty times as long, more than all the rest of the lung mask.
+    With only 64 levels it needs no heap, unlike scikit-image's general watershed.
     """
-    level = np.pad(np.clip((hu + 1024) * (1 / _HU_PER_LEVEL), 1, _LEVELS - 1).astype(np.uint8) * mask, 1)
-    labels = np.pad((seeds * mask).astype(np.uint8), 1)
+    level = np.zeros(np.add(hu.shape, 2), np.uint8)
+    # Slice by slice, the intermediate arrays stay in the cache.
+    for target, plane, inside in zip(level[1:-1, 1:-1, 1:-1], hu, mask, strict=True):
+        target[:] = ((plane + 1024) * (1 / _HU_PER_LEVEL)).clip(1, _LEVELS - 1).astype(np.uint8) * inside
+    labels = np.pad(seeds.astype(np.uint8, copy=False) * mask, 1)
     steps = np.outer(labels.strides, [-1, 1]).ravel()
     _flood(
         level.ravel(), labels.ravel(), steps, np.full(_LEVELS, -1, np.int32), np.empty(level.size, np.int32)
