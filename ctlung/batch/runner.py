@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
@@ -145,12 +145,27 @@ def _on_cluster(
                 running[future] = job
                 ended.add(future)
 
+        def result_of(future: Any) -> Result | Failure:
+            try:
+                return future.result()
+            except KilledWorker:
+                return Failure(_DIED)
+            except CancelledError:
+                raise InputError(
+                    f"{address}: the Dask scheduler stopped. Start it and run this again."
+                ) from None
+            finally:
+                future.release()
+
+        suspects = []
         top_up()
         for future in ended:
-            job = running.pop(future)
-            if future.cancelled():
-                raise InputError(f"{address}: the Dask scheduler stopped. Start it and run this again.")
-            result = Failure(_DIED) if isinstance(future.exception(), KilledWorker) else future.result()
-            future.release()
+            job, result = running.pop(future), result_of(future)
             top_up()
-            yield job, result
+            if isinstance(result, Failure) and result.reason == _DIED:
+                suspects.append(job)
+            else:
+                yield job, result
+        # Dask blames every job that a dying worker held, so each gets one more try alone.
+        for job in suspects:
+            yield job, result_of(client.submit(_attempt, function, job, pure=False))
