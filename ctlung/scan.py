@@ -111,6 +111,12 @@ class Scan:
         x, y, z = self.to_world(corner).tolist()
         return replace(self, hu=self.hu[box], origin_mm=(x, y, z))
 
+    def paste(self, box: Box, mask: np.ndarray) -> np.ndarray:
+        """The mask of ``hu[box]``, on the whole grid."""
+        full = np.zeros(self.hu.shape, bool)
+        full[box] = mask
+        return full
+
     def to_sitk(self, mask: np.ndarray | None = None) -> "SimpleITK.Image":
         """A SimpleITK image of the scan, or of a mask on its grid. ``load_scan`` takes one back."""
         import SimpleITK

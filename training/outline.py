@@ -138,10 +138,7 @@ def off_centre(scan: Scan, mask: np.ndarray, rng: np.random.Generator, share: fl
 
 
 def outline_from(scan: Scan, index: np.ndarray, fold: int) -> np.ndarray:
-    box, inside = outliner(fold).outline(scan, index)
-    mask = np.zeros(scan.hu.shape, bool)
-    mask[box] = inside
-    return mask
+    return scan.paste(*outliner(fold).outline(scan, index))
 
 
 def agreement(scan: Scan, ours: np.ndarray, truth: np.ndarray) -> dict[str, float]:

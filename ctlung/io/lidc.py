@@ -39,7 +39,7 @@ class Reading:
     mask: np.ndarray
 
     def full_mask(self, scan: Scan) -> np.ndarray:
-        return _on_grid(self.mask, self.box, scan)
+        return scan.paste(self.box, self.mask)
 
     def __repr__(self) -> str:
         return f"<Reading {self.name!r} of reader {self.reader}: {self.mask.sum()} voxels, {self.ratings}>"
@@ -92,7 +92,7 @@ class AnnotatedNodule:
 
     def full_mask(self, scan: Scan, level: float = 0.5) -> np.ndarray:
         """The `consensus` on the scan's whole grid."""
-        return _on_grid(self.consensus(level), self.box, scan)
+        return scan.paste(self.box, self.consensus(level))
 
     def __repr__(self) -> str:
         place = ", ".join(f"{value:.1f}" for value in self.center_mm)
@@ -268,9 +268,3 @@ def _consensus(votes: np.ndarray, readers: int, level: float) -> np.ndarray:
     if not 0 <= level <= 1:
         raise InputError(f"level must be a share of the readers from 0 to 1, not {level}.")
     return votes >= max(1, level * readers)
-
-
-def _on_grid(mask: np.ndarray, box: Box, scan: Scan) -> np.ndarray:
-    full = np.zeros(scan.hu.shape, bool)
-    full[box] = mask
-    return full

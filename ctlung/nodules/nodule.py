@@ -48,9 +48,7 @@ class Nodule:
 
     def full_mask(self, scan: Scan) -> np.ndarray:
         """The outline on the whole grid of the scan that it was found in."""
-        mask = np.zeros(scan.hu.shape, bool)
-        mask[self.box] = self.mask
-        return mask
+        return scan.paste(self.box, self.mask)
 
 
 def measure_nodule(scan: Scan, box: Box, mask: np.ndarray, score: float, side: str, type: str) -> Nodule:

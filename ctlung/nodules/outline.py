@@ -174,7 +174,4 @@ def segment_nodule(scan: Scan, point_mm: ArrayLike) -> np.ndarray:
             f"point_mm={np.asarray(point_mm).tolist()} is outside the scan, which spans {low} to "
             f"{high}. Give DICOM patient (x, y, z) in millimetres, not voxel indices."
         )
-    box, inside = Outliner.shipped().outline(scan, np.clip(index, 0, last))
-    mask = np.zeros(scan.hu.shape, bool)
-    mask[box] = inside
-    return mask
+    return scan.paste(*Outliner.shipped().outline(scan, np.clip(index, 0, last)))
