@@ -22,6 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.timing import data_folder
+from ctlung.analysis.feature_table import feature_table
 from ctlung.batch.progress import progress
 from ctlung.deep import Backbone, DenseHead, extract_maps
 from ctlung.deep.tiles import DEFAULT_BACKBONE
@@ -29,9 +30,8 @@ from ctlung.evaluation.splits import Split, grouped_folds
 from ctlung.learning.adaptive_ga import AdaptiveGASelector
 from ctlung.learning.mrmr import MRMRSelector
 from ctlung.report.figures import new_figure
-from ctlung.workflows.feature_table import feature_table
-from ctlung.workflows.study import filled
-from ctlung.workflows.study_deep_tiles import Tile, TileSequence
+from ctlung.studies.deep.tiles import Tile, TileSequence
+from ctlung.studies.procedure import filled
 
 FOLDS, REPEATS = 5, 3
 SWEEPS = {

@@ -15,8 +15,8 @@ from benchmarks.timing import data_folder
 from ctlung import Scan, load_mask, load_scan
 from ctlung.io import load_annotations
 from ctlung.io.files import File
-from ctlung.io.lidc import Annotations, find_annotations, place_reads
-from ctlung.io.lidc_xml import RATINGS, Reads, read_xml
+from ctlung.io.lidc.annotations import Annotations, find_annotations, place_reads
+from ctlung.io.lidc.xml import RATINGS, Reads, read_xml
 
 
 def outline_key(outlines: Iterable[tuple[float, bool, str]]) -> frozenset:

@@ -65,7 +65,7 @@ def network() -> Iterator[Row]:
     import torch
 
     from ctlung.deep import Backbone, DenseHead, extract_maps
-    from ctlung.workflows.study_deep_tiles import Tile, TileSequence
+    from ctlung.studies.deep.tiles import Tile, TileSequence
 
     root = data_folder() / "histology"
     listed = pd.read_csv(root / "groups.csv").sample(128, random_state=0)

@@ -20,10 +20,11 @@ from skimage.feature import graycomatrix
 
 import ctlung
 from benchmarks.timing import Row, data_folder, measure
+from ctlung.boxes import bounding_box
 from ctlung.features import extract_features, glcm_features, glcm_matrix
-from ctlung.io.spreadsheets import save_table
-from ctlung.io.tables import read_feature_table
-from ctlung.scan import Scan, bounding_box
+from ctlung.io.tables.reading import read_feature_table
+from ctlung.io.tables.writing import save_table
+from ctlung.scan import Scan
 
 
 def rows() -> Iterator[Row]:

@@ -8,21 +8,25 @@ from . import preprocessing as preprocessing
 from . import report as report
 from . import segmentation as segmentation
 from . import synthetic as synthetic
+from .analysis.analyze import analyze as analyze
+from .analysis.collection import CollectionAnalysis as CollectionAnalysis
+from .analysis.feature_table import FeatureTable as FeatureTable
+from .analysis.feature_table import feature_table as feature_table
+from .analysis.result import Analysis as Analysis
 from .errors import InputError as InputError
 from .io.loading import load_scan as load_scan
-from .io.masks import load_mask as load_mask
-from .io.masks import save_mask as save_mask
-from .nodules.detection import detect_nodules as detect_nodules
-from .nodules.malignancy import predict_malignancy as predict_malignancy
+from .io.marks.masks import load_mask as load_mask
+from .io.marks.masks import save_mask as save_mask
+from .nodules.detection.detector import detect_nodules as detect_nodules
+from .nodules.malignancy.scoring import predict_malignancy as predict_malignancy
 from .nodules.nodule import Nodule as Nodule
-from .nodules.outline import segment_nodule as segment_nodule
+from .nodules.outline.outliner import segment_nodule as segment_nodule
 from .scan import Scan as Scan
 from .segmentation.lungs import segment_lungs as segment_lungs
-from .workflows.analyze import analyze as analyze
-from .workflows.feature_table import feature_table as feature_table
-from .workflows.predict import predict as predict
-from .workflows.study_deep import study_deep as study_deep
-from .workflows.study_iteo import study_iteo as study_iteo
-from .workflows.study_modular import study_modular as study_modular
+from .studies.deep.study import study_deep as study_deep
+from .studies.iteo import study_iteo as study_iteo
+from .studies.modular import study_modular as study_modular
+from .studies.predict import predict as predict
+from .studies.result import Study as Study
 
 __version__: str

@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctlung._checks import per_axis
 from ctlung.errors import InputError
 
 __all__ = ["LUNG_WINDOW_HU", "apply_window", "mean_filter", "normalize_min_max", "resize"]
@@ -113,16 +114,6 @@ def mean_filter(image: ArrayLike, size_mm: ArrayLike = 3.0, spacing_mm: ArrayLik
         total = _moving_sum(_moving_sum(total, 2 * rows + 1).T, 2 * columns + 1).T
         np.divide(total, np.float32(np.prod(2 * np.array(reach) + 1)), out=target)
     return mean.reshape(image.shape)
-
-
-def per_axis(name: str, sizes: ArrayLike, axes: int) -> np.ndarray:
-    """One positive size for each axis, from an argument that may give one for all."""
-    sizes = np.asarray(sizes, float)
-    if sizes.shape not in ((), (axes,)) or not np.all(np.isfinite(sizes) & (sizes > 0)):
-        raise InputError(
-            f"{name}={sizes.tolist()}: give one positive size, or one for each of the {axes} axes."
-        )
-    return np.broadcast_to(sizes, axes)
 
 
 def _extremes(image: np.ndarray) -> tuple[float, float]:

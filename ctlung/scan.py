@@ -1,18 +1,18 @@
 """A CT volume with its geometry: the only code that knows the axis order."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctlung.boxes import Box, corner_of
 from ctlung.errors import InputError
 
 if TYPE_CHECKING:
     import SimpleITK
 
 Triple = tuple[float, float, float]
-Box = tuple[slice, ...]
 
 AIR_HU = -1024
 # A field this wide cannot lie inside a body without showing lung or air.
@@ -35,6 +35,17 @@ class Planes:
     uids: tuple[str, ...] = ()
     files: tuple[tuple[str, str], ...] = ()
     as_in_dicom: bool = False
+
+
+class MaskSize(NamedTuple):
+    """A mask's centroid as patient (x, y, z), and the volume of its voxels."""
+
+    center_mm: Triple
+    volume_mm3: float
+
+    @property
+    def diameter_mm(self) -> float:
+        return equal_diameter_mm(self.volume_mm3)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,6 +128,18 @@ class Scan:
         full[box] = mask
         return full
 
+    def size_of(self, box: Box, mask: np.ndarray) -> MaskSize:
+        """Measure a non-empty mask of ``hu[box]``.
+
+        Returns
+        -------
+        MaskSize
+            Its ``center_mm``, ``volume_mm3`` and ``diameter_mm``.
+        """
+        voxels = np.argwhere(mask)
+        x, y, z = self.to_world(voxels.mean(axis=0) + corner_of(box)).tolist()
+        return MaskSize((x, y, z), len(voxels) * self.voxel_volume_mm3)
+
     def to_sitk(self, mask: np.ndarray | None = None) -> "SimpleITK.Image":
         """A SimpleITK image of the scan, or of a mask on its grid. ``load_scan`` takes one back."""
         import SimpleITK
@@ -181,16 +204,6 @@ def why_not_hu(values: np.ndarray, field_mm: float) -> str:
 def describe_grid(shape: tuple[int, ...], spacing_mm: ArrayLike) -> str:
     sizes = " x ".join(f"{step:.4g}" for step in np.asarray(spacing_mm))
     return f"{' x '.join(map(str, shape))} voxels of {sizes} mm"
-
-
-def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box:
-    """The slices that hold all of a non-empty mask and ``margin`` voxels around it, inside the array."""
-    box: list[slice] = []
-    for axis, extra in enumerate(np.broadcast_to(margin, mask.ndim).tolist()):
-        others = tuple(other for other in range(mask.ndim) if other != axis)
-        filled = np.flatnonzero(mask[tuple(box)].any(axis=others))
-        box.append(slice(max(int(filled[0]) - extra, 0), min(int(filled[-1]) + 1 + extra, mask.shape[axis])))
-    return tuple(box)
 
 
 def equal_diameter_mm(volume_mm3: float) -> float:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from ctlung.analysis.layout import FACTS
 from ctlung.features.sets import SETS
-from ctlung.workflows.feature_table_layout import FACTS
 
 INTRODUCTION = """\
 # Feature dictionary

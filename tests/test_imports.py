@@ -12,19 +12,10 @@ import ctlung
 
 PACKAGE = Path(ctlung.__file__).parent
 ORDER = [
-    *(
-        "errors",
-        "threads",
-        "compiling",
-        "scan",
-        "io",
-        "preprocessing",
-        "synthetic",
-        "evaluation",
-        "optimize",
-        "learning",
-    ),
-    *("segmentation", "features", "deep", "nodules", "report", "batch", "workflows", "cli", "__main__"),
+    *("errors", "_checks", "_threads", "_compiling", "boxes", "scan", "io"),
+    *("imaging", "preprocessing", "synthetic", "evaluation", "optimize", "learning"),
+    *("segmentation", "features", "deep", "nodules", "report", "batch"),
+    *("inputs", "analysis", "studies", "cli", "__main__"),
 ]
 
 
@@ -58,7 +49,7 @@ def test_only_deep_imports_torch():
 
 
 def test_optimisers_and_estimators_know_nothing_of_images():
-    pictorial = (["ctlung", "scan"], ["ctlung", "preprocessing"], ["ctlung", "synthetic"])
+    pictorial = [["ctlung", place] for place in ("boxes", "scan", "imaging", "preprocessing", "synthetic")]
     assert [
         file for file, place, name in imports() if place in ("optimize", "learning") and name[:2] in pictorial
     ] == []

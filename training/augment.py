@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from ctlung.scan import Scan, bounding_box
+from ctlung.boxes import bounding_box
+from ctlung.imaging.rays import probe
+from ctlung.scan import Scan
 from ctlung.segmentation.morphology import binary_dilation, binary_erosion
-from ctlung.segmentation.probing import probe
 from training.datasets import Cube
 
 

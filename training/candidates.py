@@ -11,9 +11,9 @@ import pandas as pd
 import ctlung
 from benchmarks.timing import data_folder
 from ctlung.evaluation.froc import within
-from ctlung.nodules.candidates import find_candidates
+from ctlung.imaging.blobs import Grid
+from ctlung.nodules.detection.candidates import find_candidates
 from ctlung.scan import Scan
-from ctlung.segmentation.blobs import Grid
 from training.augment import graft, on_another_scanner, rescaled
 from training.datasets import Cube, cubes, kept, luna16, whole_scans
 from training.folds import fold_of

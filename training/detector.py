@@ -81,8 +81,8 @@ def appearance(held_out: int) -> Steps:
 
 
 def main() -> None:
-    ship("nodules", "sieve", sieve(FOLDS), len(sieve(FOLDS)[0].weights), ("log_odds",))
-    ship("nodules", "appearance", appearance(FOLDS), survivors(0)[0].shape[1], ("log_odds",))
+    ship("nodules/detection", "sieve", sieve(FOLDS), len(sieve(FOLDS)[0].weights), ("log_odds",))
+    ship("nodules/detection", "appearance", appearance(FOLDS), survivors(0)[0].shape[1], ("log_odds",))
 
 
 if __name__ == "__main__":

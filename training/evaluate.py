@@ -14,7 +14,7 @@ import pandas as pd
 
 from ctlung.evaluation.froc import FALSE_POSITIVE_RATES, Froc, froc_curve, luna16_table
 from ctlung.nodules.density import nodule_type
-from ctlung.nodules.detection import DEFAULT_MIN_SCORE, Detector
+from ctlung.nodules.detection.detector import DEFAULT_MIN_SCORE, Detector
 from ctlung.report import plot_froc
 from ctlung.scan import Scan
 from training.augment import coarsened, is_donor, plant, sharpened

@@ -29,13 +29,13 @@ from ctlung.evaluation.metrics import classification_scores
 from ctlung.evaluation.splits import grouped_folds
 from ctlung.learning import steps
 from ctlung.learning.model import Model
-from ctlung.nodules.malignancy import MODELS, least_score
-from ctlung.nodules.malignancy_features import COLUMNS, MASK_COLUMNS, model_inputs
+from ctlung.nodules.malignancy.features import COLUMNS, MASK_COLUMNS, model_inputs
+from ctlung.nodules.malignancy.scoring import MODELS, least_score
 from training.folds import FOLDS, fold_of
 from training.malignancy_data import OWN, READERS, measured_variants
 
 # Standardised inputs stop here, so that one strange feature cannot decide a score.
-_MOST_DEVIATIONS = 3.0
+_MAX_DEVIATIONS = 3.0
 _SHARE_OF_ALTERED = 0.1
 _CALCIUM_C = 1.0
 # Levels and edges only. Clipping makes calcium look even, and texture would take any even nodule for it.
@@ -84,7 +84,7 @@ def _line(
 
 def _fit_designs(rows: pd.DataFrame, designs: Iterable[Design]) -> list[Model]:
     inputs = _inputs(rows)
-    limit = np.array(_MOST_DEVIATIONS)
+    limit = np.array(_MAX_DEVIATIONS)
     scaling = (
         steps.Fill(np.nanmedian(inputs, axis=0)),
         steps.Scale(np.nanmean(inputs, axis=0), np.nanstd(inputs, axis=0)),

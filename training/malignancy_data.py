@@ -12,10 +12,11 @@ from joblib import Parallel, delayed
 from scipy import ndimage
 
 from ctlung.batch.progress import progress
+from ctlung.boxes import bounding_box
 from ctlung.io.loading import load_scan
-from ctlung.io.masks import load_mask
-from ctlung.nodules.malignancy_features import COLUMNS, nodule_features, widened
-from ctlung.scan import Scan, bounding_box
+from ctlung.io.marks.masks import load_mask
+from ctlung.nodules.malignancy.features import COLUMNS, nodule_features, widened
+from ctlung.scan import Scan
 
 READERS, OWN = "readers' mask", "own outline"
 _THICK_MM = 5

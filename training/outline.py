@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 import ctlung
-from ctlung.nodules.outline import Outliner, shell_of, voxel_features
-from ctlung.nodules.surface import DIRECTIONS, fit_surface, ray_features
-from ctlung.scan import Scan, bounding_box
-from ctlung.segmentation.probing import probe, ray_offsets
+from ctlung.boxes import bounding_box
+from ctlung.imaging.rays import probe, ray_offsets
+from ctlung.nodules.outline.outliner import Outliner, shell_of, voxel_features
+from ctlung.nodules.outline.surface import DIRECTIONS, fit_surface, ray_features
+from ctlung.scan import Scan
 from training.augment import coarsened, is_donor, on_another_scanner, plant, rescaled
 from training.datasets import Cube, cubes, derived, equal_radius_mm, kept, whole_scans
 from training.folds import FOLDS, fold_of
@@ -165,7 +166,7 @@ def main() -> None:
     for name, steps, output in zip(
         ("rays", "voxels"), networks(FOLDS), ("log_radius", "log_odds"), strict=True
     ):
-        ship("nodules", f"outline_{name}", steps, len(steps[0].weights), (output,))
+        ship("nodules/outline", f"outline_{name}", steps, len(steps[0].weights), (output,))
     kept("scores/outlines", cube_scores)
 
 

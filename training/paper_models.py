@@ -13,7 +13,7 @@ import pandas as pd
 import ctlung
 from benchmarks.timing import data_folder
 
-MODELS = Path(ctlung.__file__).parent / "nodules" / "models"
+MODELS = Path(ctlung.__file__).parent / "nodules/malignancy/models"
 
 
 def write_crop_labels(crops: Path, file: Path) -> Path:

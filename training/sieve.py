@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from ctlung.nodules.appearance import NUDGES, appearance_features
-from ctlung.nodules.candidates import sieve_features
-from ctlung.nodules.detection import SIEVE_LOG_ODDS
+from ctlung.nodules.detection.appearance import NUDGES, appearance_features
+from ctlung.nodules.detection.candidates import sieve_features
+from ctlung.nodules.detection.detector import SIEVE_LOG_ODDS
 from training.candidates import IGNORED, NEGATIVE, POSITIVE, View, views
 from training.datasets import kept
 from training.folds import FOLDS

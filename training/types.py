@@ -7,8 +7,9 @@ import pandas as pd
 
 import ctlung
 from benchmarks.timing import data_folder
+from ctlung.boxes import Box, bounding_box
 from ctlung.nodules.density import TYPES, density_features
-from ctlung.scan import Box, Scan, bounding_box
+from ctlung.scan import Scan
 from training.augment import on_another_scanner, rescaled
 from training.datasets import Cube, cubes, derived, kept
 from training.folds import FOLDS

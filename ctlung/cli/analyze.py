@@ -26,7 +26,7 @@ Dask = Annotated[
 Output = Annotated[Path, Parameter(name=["--output", "-o"], help="The folder for the results.")]
 Flag = Annotated[bool, Parameter(negative=())]
 
-_MOST_SHOWN = 3
+_MAX_SHOWN = 3
 
 
 def analyze(
@@ -59,8 +59,8 @@ def analyze(
     luna16
         Also write the findings in LUNA16's CSV form.
     """
-    from ctlung.workflows.analyze import analyze
-    from ctlung.workflows.analyze_scan import Analysis
+    from ctlung.analysis.analyze import analyze
+    from ctlung.analysis.result import Analysis
 
     result = analyze(
         path,
@@ -90,7 +90,7 @@ def demo(*, output: Output = Path("ctlung-demo")) -> int:
 
 def report_failures(problems: Sequence[Sequence[str]], file: Path) -> int:
     """Print the first few failures, and return the exit status."""
-    for path, item, reason in problems[:_MOST_SHOWN]:
+    for path, item, reason in problems[:_MAX_SHOWN]:
         place = "" if path in reason else " ".join(filter(None, (path, item))) + ": "
         print(f"ctlung: {place}{reason}", file=sys.stderr)
     if problems:

@@ -68,8 +68,8 @@ def features(
     merge
         Add the matrices up, instead of averaging their features.
     """
+    from ctlung.analysis.feature_table import failures_file, feature_table
     from ctlung.features.sets import GlcmSettings
-    from ctlung.workflows.feature_table import failures_file, feature_table
 
     directions = tuple(direction) if direction else None
     result = feature_table(

@@ -29,8 +29,8 @@ def predict(
         The .csv, .xlsx or .parquet file to write.
     """
     from ctlung.io.atomic import own_files, require_own
-    from ctlung.io.spreadsheets import check_spreadsheet_name, save_table
-    from ctlung.workflows.predict import predict
+    from ctlung.io.tables.writing import check_spreadsheet_name, save_table
+    from ctlung.studies.predict import predict
 
     check_spreadsheet_name(output)
     require_own(output.parent, [output.name])

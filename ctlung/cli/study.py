@@ -12,7 +12,7 @@ from ctlung.cli.analyze import BridgeGaps, Flag, Output, RescaleOption, Workers,
 from ctlung.optimize.breeding import Breeding, Crossover, Mutation, Progression, Selection, Weighting
 
 if TYPE_CHECKING:
-    from ctlung.workflows.study_result import Study
+    from ctlung.studies.result import Study
 
 Input = Annotated[Path, Parameter(name="INPUT")]
 Names = Annotated[tuple[str, ...], Parameter(consume_multiple=True, negative=())]
@@ -94,7 +94,7 @@ class ImageOptions:
 def finish(run: Callable[[], "Study"], output: Path) -> int:
     """Check the folder, run the study, save it and print its results."""
     from ctlung.io.atomic import require_own
-    from ctlung.workflows.study_result import STUDY_FILES
+    from ctlung.studies.result import STUDY_FILES
 
     require_own(output, STUDY_FILES)
     study = run()
@@ -132,7 +132,7 @@ def iteo(
     form
         The published ITEO is pulled toward the origin.
     """
-    from ctlung.workflows.study_iteo import study_iteo
+    from ctlung.studies.iteo import study_iteo
 
     shared = vars(options or StudyOptions()) | vars(images or ImageOptions())
     run = partial(study_iteo, path, slices=slices, columns=columns, **shared)
@@ -208,7 +208,7 @@ def modular(
     path
         Scans with masks or LIDC XML; scans or pictures in a folder for each class; or a feature spreadsheet.
     """
-    from ctlung.workflows.study_modular import study_modular
+    from ctlung.studies.modular import study_modular
 
     breeding = Breeding(
         progression, selection=selection, weighting=weighting, crossover=crossover, mutation=mutation

@@ -67,7 +67,7 @@ def deep(
         Pictures in a folder for each class; scans with masks or LIDC XML; or a feature spreadsheet.
     """
     from ctlung.io.atomic import STATE_FOLDER
-    from ctlung.workflows.study_deep import study_deep
+    from ctlung.studies.deep.study import study_deep
 
     method = method or _DeepOptions()
     method.cache = method.cache or output / STATE_FOLDER / "maps.sqlite"

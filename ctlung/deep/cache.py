@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from ctlung._threads import map_threads
 from ctlung.deep.tiles import augment
 from ctlung.errors import InputError
-from ctlung.threads import map_threads
 
 if TYPE_CHECKING:
     from ctlung.deep.backbone import Backbone

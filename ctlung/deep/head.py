@@ -12,10 +12,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from ctlung._checks import require_range
 from ctlung.deep.backbone import best_device, fastest_dtype
 from ctlung.deep.cache import Maps
 from ctlung.errors import InputError
-from ctlung.optimize.search import require_range
 
 FEATURES = 128
 _HIDDEN = 512

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from ctlung.boxes import bounding_box
 from ctlung.errors import InputError
 from ctlung.features.patch import WINDOW_HU, Patch
 from ctlung.preprocessing import apply_window, normalize_min_max
-from ctlung.scan import Scan, bounding_box
+from ctlung.scan import Scan
 
 DEFAULT_BACKBONE = "densenet121.tv_in1k"
 TILE_PIXELS = 224
-_MOST_DEGREES = 20
+_MAX_DEGREES = 20
 _BIT_DEPTHS = (8, 12, 16)
 _FIELD_MM = 48.0
 _CONTEXT_MM = 3.0
@@ -65,7 +66,7 @@ def augment(tile: np.ndarray, view: int) -> np.ndarray:
     """
     if view == 0:
         return tile
-    degrees = np.random.default_rng([zlib.crc32(tile.tobytes()), view]).uniform(-_MOST_DEGREES, _MOST_DEGREES)
+    degrees = np.random.default_rng([zlib.crc32(tile.tobytes()), view]).uniform(-_MAX_DEGREES, _MAX_DEGREES)
     rim = len(tile) // 6  # Enough reflected tissue to fill the corners.
     padded = np.pad(tile[:, ::-1] if view % 2 else tile, [(rim, rim), (rim, rim), (0, 0)], mode="reflect")
     return np.asarray(Image.fromarray(padded).rotate(degrees, Image.Resampling.BILINEAR))[rim:-rim, rim:-rim]

@@ -12,7 +12,7 @@ from ctlung.errors import InputError
 FALSE_POSITIVE_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 
 _POSITION = ["coordX", "coordY", "coordZ"]
-_MOST_MARKS = 100
+_MAX_MARKS = 100
 _UNKNOWN_DIAMETER_MM = 10.0
 
 
@@ -125,8 +125,8 @@ def froc_curve(
     result, nothing = Froc([], []), np.empty((0, 4))
     for uid in dict.fromkeys(map(str, series_uids)):
         rows = marks_of.get(uid, nothing)
-        if len(rows) > _MOST_MARKS:
-            rows = rows[rows[:, 3] > np.sort(rows[:, 3])[-_MOST_MARKS - 1]]
+        if len(rows) > _MAX_MARKS:
+            rows = rows[rows[:, 3] > np.sort(rows[:, 3])[-_MAX_MARKS - 1]]
         hits, ignored = (
             within(rows[:, :3], findings.get(uid, nothing)) for findings in (targets_of, irrelevant_of)
         )

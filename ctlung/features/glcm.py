@@ -13,7 +13,7 @@ from ctlung.features.column import Column, known_as
 from ctlung.features.glcm_kernels import count_pairs, describe_matrix, fill_grid
 from ctlung.features.patch import crop_to_region
 
-MOST_LEVELS = 4096
+MAX_LEVELS = 4096
 AXIAL_DIRECTIONS = ((0, 1), (1, 1), (1, 0), (1, -1))
 _ALL_DIRECTIONS = tuple(step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0))
 
@@ -127,8 +127,8 @@ def glcm_matrix(
 
 
 def check_binning(levels: int, value_range: tuple[float, float] | None, bin_width: float | None) -> None:
-    if not isinstance(levels, int | Integral) or not 1 <= levels <= MOST_LEVELS:
-        raise InputError(f"levels is {levels!r}. Give a whole number from 1 to {MOST_LEVELS}.")
+    if not isinstance(levels, int | Integral) or not 1 <= levels <= MAX_LEVELS:
+        raise InputError(f"levels is {levels!r}. Give a whole number from 1 to {MAX_LEVELS}.")
     if bin_width is not None and not 0 < bin_width < math.inf:
         raise InputError(f"bin_width is {bin_width!r}. Give a positive number.")
     if value_range is not None and not (
@@ -181,10 +181,10 @@ def grey_levels(
     times, span = float(levels), high - low or 1.0
     if bin_width is not None:
         times, span, levels = 1.0, float(bin_width), int((high - low) / bin_width) + 1
-        if levels > MOST_LEVELS:
+        if levels > MAX_LEVELS:
             raise InputError(
                 f"Bins {bin_width:g} wide cut {low:g} to {high:g} into {levels} levels, and the limit is "
-                f"{MOST_LEVELS}. Give a wider bin or a narrower value range."
+                f"{MAX_LEVELS}. Give a wider bin or a narrower value range."
             )
     slices, rows, columns = shape = (1, 1, *image.shape)[-3:]
     grid = np.zeros((slices, rows + room[0], columns + room[1]), np.uint16)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ctlung.compiling import compiled
+from ctlung._compiling import compiled
 
 # Most cells hold few pairs, and a look-up is several times quicker than a logarithm.
 _COUNTS = np.arange(1024)

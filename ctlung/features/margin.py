@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
+from ctlung.boxes import bounding_box
 from ctlung.features.column import Column
 from ctlung.features.intensity import SOLID_HU
 from ctlung.features.patch import REACH_MM, Patch
-from ctlung.scan import bounding_box
 
 _EDGE_MM = 1.0
 _NEAR_MM = 2.0
-_MOST_DISC_MM = 8.0
+_MAX_DISC_MM = 8.0
 _EMPHYSEMA_HU = -950
 _NO_OUTSIDE = "the region fills its slices"
 
@@ -74,7 +74,7 @@ def _outline_irregularity(patch: Patch) -> tuple[float, float]:
     points = np.argwhere(section) * pixel_mm
     radii = np.linalg.norm(points[depth[section] <= max(pixel_mm)] - points.mean(axis=0), axis=1)
 
-    radius = min(depth.max(), _MOST_DISC_MM)
+    radius = min(depth.max(), _MAX_DISC_MM)
     room = [(math.ceil(radius / step) + 1,) * 2 for step in pixel_mm]
     area = closed = 0
     for plane in patch.mask[patch.rim_slices]:

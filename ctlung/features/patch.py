@@ -6,14 +6,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctlung.boxes import bounding_box, grown, relative_to
 from ctlung.errors import InputError
-from ctlung.scan import Box, Scan, bounding_box
+from ctlung.scan import Scan
 
 WINDOW_HU = (-1000.0, 400.0)
 SQUARE_PIXELS = 64
 # No feature looks farther from the outline than this, but for the corners of the square.
 REACH_MM = 5.0
-_MOST_RIM_SLICES = 7
+_MAX_RIM_SLICES = 7
 
 
 def checked_region(image: ArrayLike, mask: ArrayLike | None) -> tuple[np.ndarray, np.ndarray | None]:
@@ -93,7 +94,7 @@ class Patch:
         down, across = grown(self.box[1:], (rows, columns), self.slab.shape[1:])
         image = self.slab[slices, down, across]
         mask = np.zeros(image.shape, bool)
-        down, across = within(self.box[1:], (down, across))
+        down, across = relative_to(self.box[1:], (down, across))
         mask[..., down, across] = self.mask[slices]
         return image, mask
 
@@ -101,7 +102,7 @@ class Patch:
     def rim_slices(self) -> np.ndarray:
         """A few of the region's slices, evenly spread."""
         filled = np.flatnonzero(self.slice_areas)
-        count = min(len(filled), _MOST_RIM_SLICES)
+        count = min(len(filled), _MAX_RIM_SLICES)
         return filled[((np.arange(count) + 0.5) * len(filled) / count).astype(int)]
 
     @cached_property
@@ -156,20 +157,6 @@ class Patch:
             start = self.box[axis + 1].start + section[axis].start - (side - length) // 2
             indices.append(np.arange(start, start + side))
         return indices
-
-
-def grown(box: Box, margins: tuple[int, ...], shape: tuple[int, ...]) -> Box:
-    return tuple(
-        slice(max(part.start - margin, 0), min(part.stop + margin, size))
-        for part, margin, size in zip(box, margins, shape, strict=True)
-    )
-
-
-def within(inner: Box, outer: Box) -> Box:
-    return tuple(
-        slice(part.start - frame.start, part.stop - frame.start)
-        for part, frame in zip(inner, outer, strict=True)
-    )
 
 
 def _picture_range(picture: np.ndarray) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from ctlung.compiling import compiled
+from ctlung._compiling import compiled
 from ctlung.features.column import Column, known_as
 from ctlung.features.patch import Patch
 from ctlung.scan import equal_diameter_mm

@@ -15,7 +15,7 @@ from typing import IO, NamedTuple, cast
 from isal import isal_zlib
 
 from ctlung.errors import InputError
-from ctlung.io.limits import MOST_ARCHIVE_BYTES, MOST_FILE_BYTES
+from ctlung.io.limits import MAX_ARCHIVE_BYTES, MAX_FILE_BYTES
 
 PathLike = str | os.PathLike[str]
 _INFLATE_ERRORS = (zlib.error, cast(type[Exception], isal_zlib.error))
@@ -73,10 +73,10 @@ class Opener(ExitStack):
         except READ_ERRORS as error:
             raise InputError(f"{path}: the ZIP archive is cut off or damaged. Download it again.") from error
         sizes = [entry.file_size for entry in entries]
-        if sum(sizes) > MOST_ARCHIVE_BYTES or max(sizes, default=0) > MOST_FILE_BYTES:
+        if sum(sizes) > MAX_ARCHIVE_BYTES or max(sizes, default=0) > MAX_FILE_BYTES:
             raise InputError(
-                f"{path}: unpacks to {sum(sizes) >> 30} GiB, past the limit of {MOST_ARCHIVE_BYTES >> 30} "
-                f"GiB in all and {MOST_FILE_BYTES >> 30} GiB a file. Unpack the series you need."
+                f"{path}: unpacks to {sum(sizes) >> 30} GiB, past the limit of {MAX_ARCHIVE_BYTES >> 30} "
+                f"GiB in all and {MAX_FILE_BYTES >> 30} GiB a file. Unpack the series you need."
             )
         if any(entry.flag_bits & 1 for entry in entries):
             raise InputError(f"{path}: the ZIP archive needs a password. Unpack it first.")

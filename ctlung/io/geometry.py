@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ctlung._threads import map_threads
 from ctlung.io.limits import check_volume_size
 from ctlung.scan import Planes, Scan, describe_grid
-from ctlung.threads import map_threads
 
 # Grids that stay within this share of a voxel of each other differ only by rounding.
 ROUNDING = 0.25

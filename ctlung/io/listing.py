@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from ctlung.errors import InputError
-from ctlung.io.dicom_header import Header, is_dicom, read_header
-from ctlung.io.dicom_series import NOT_DICOM, Series, sort_series
-from ctlung.io.dicom_stack import Stack
+from ctlung.io.dicom.header import Header, is_dicom, read_header
+from ctlung.io.dicom.series import NOT_DICOM, Series, sort_series
+from ctlung.io.dicom.stack import Stack
 from ctlung.io.files import READ_ERRORS, File, Opener, PathLike, existing, walk
 from ctlung.io.hounsfield import Rescale
-from ctlung.io.volumes import data_files, identify, load_volume, read_grid, read_volume, volume_suffix
+from ctlung.io.volumes.reading import data_files, identify, load_volume, read_grid, read_volume, volume_suffix
 from ctlung.scan import Scan, describe_grid
 
 _FIRST_BYTES = 8192

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ctlung.errors import InputError
 from ctlung.io.files import File, PathLike, existing
 from ctlung.io.hounsfield import Rescale
-from ctlung.io.volumes import load_volume, scan_from_volume, volume_of, volume_suffix
+from ctlung.io.volumes.reading import load_volume, scan_from_volume, volume_of, volume_suffix
 from ctlung.scan import Scan
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from ctlung.io.listing import ScanSource
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 
 
 def load_scan(
@@ -67,7 +67,7 @@ def load_scan(
         )
     scan = candidates[0].load(rescale=rescale, bridge_gaps=bridge_gaps)
     others = [f"{source.key} was not read." for source in found if source is not candidates[0]]
-    return replace(scan, notes=(*scan.notes, *others[:_MOST_LISTED]))
+    return replace(scan, notes=(*scan.notes, *others[:_MAX_LISTED]))
 
 
 def choose_series(found: "list[ScanSource]", series: str | int, path: object) -> "ScanSource":
@@ -86,7 +86,7 @@ def choose_series(found: "list[ScanSource]", series: str | int, path: object) ->
 
 
 def _list(sources: "list[ScanSource]") -> str:
-    lines = [f"{source}{' [unusable]' if source.problem else ''}" for source in sources[:_MOST_LISTED]]
-    if len(sources) > _MOST_LISTED:
-        lines.append(f"and {len(sources) - _MOST_LISTED} more, which `ctlung info` lists")
+    lines = [f"{source}{' [unusable]' if source.problem else ''}" for source in sources[:_MAX_LISTED]]
+    if len(sources) > _MAX_LISTED:
+        lines.append(f"and {len(sources) - _MAX_LISTED} more, which `ctlung info` lists")
     return "".join(f"\n  {line}" for line in lines)

@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 from ctlung.errors import InputError
 from ctlung.io.files import PathLike, existing
-from ctlung.io.limits import MOST_PICTURE_PIXELS
+from ctlung.io.limits import MAX_PICTURE_PIXELS
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
@@ -22,7 +22,7 @@ def load_picture(path: PathLike, *, color: bool = False) -> np.ndarray:
     path = existing(path)
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as opened:
-            if opened.width * opened.height > MOST_PICTURE_PIXELS:
+            if opened.width * opened.height > MAX_PICTURE_PIXELS:
                 raise Image.DecompressionBombError
             if opened.format == "TIFF" and getattr(opened, "n_frames", 1) > 1:
                 raise InputError(f"{path}: has several pages. Save each as a picture, or all as NIfTI.")
@@ -31,7 +31,7 @@ def load_picture(path: PathLike, *, color: bool = False) -> np.ndarray:
     except InputError:
         raise
     except Image.DecompressionBombError as error:
-        raise InputError(f"{path}: is past the limit of {MOST_PICTURE_PIXELS:,} pixels. Crop it.") from error
+        raise InputError(f"{path}: is past the limit of {MAX_PICTURE_PIXELS:,} pixels. Crop it.") from error
     except (OSError, SyntaxError, ValueError, TypeError) as error:
         raise InputError(f"{path}: is not a whole PNG, JPEG, TIFF or BMP picture. Save it again.") from error
 

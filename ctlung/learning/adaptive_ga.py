@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
+from ctlung._checks import require_choice, require_range
 from ctlung.learning.mrmr import ClassMoments, FilterSelector, feature_count
 from ctlung.optimize.breeding import Breeding
 from ctlung.optimize.genetic import genetic_algorithm
-from ctlung.optimize.search import require_choice, require_range
 
 Fitness = Literal["subset", "published"]
 Merit = Callable[[np.ndarray], np.ndarray]

@@ -12,16 +12,16 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ctlung._checks import require_range
 from ctlung.errors import InputError
 from ctlung.evaluation.splits import holdout
 from ctlung.learning.steps import Clip, Scale, Step, run_steps
-from ctlung.optimize.search import require_range
 
 ClassWeight = Literal["balanced"] | dict[Any, float] | None
 RandomState = int | np.random.RandomState | None
 
 # In standard deviations. One wild value would otherwise saturate every unit.
-_MOST_DEVIATIONS = 5.0
+_MAX_DEVIATIONS = 5.0
 _TARGET = 0.9
 
 
@@ -68,7 +68,7 @@ def checked_data(estimator: BaseEstimator, X: ArrayLike, y: ArrayLike) -> tuple[
 
 def scaling_of(rows: np.ndarray) -> tuple[Step, ...]:
     scaler = StandardScaler().fit(rows)
-    return Scale(scaler.mean_, scaler.scale_), Clip(np.array(-_MOST_DEVIATIONS), np.array(_MOST_DEVIATIONS))
+    return Scale(scaler.mean_, scaler.scale_), Clip(np.array(-_MAX_DEVIATIONS), np.array(_MAX_DEVIATIONS))
 
 
 class ChainClassifier(ClassifierMixin, BaseEstimator):

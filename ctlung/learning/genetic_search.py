@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.svm import SVC
 
+from ctlung._checks import require_range
 from ctlung.learning.base import ChainClassifier, ClassWeight, Examples, RandomState, seed_of
 from ctlung.learning.network import Activation, Wiring
 from ctlung.learning.network_classifier import TrainedByRule
@@ -15,10 +16,10 @@ from ctlung.learning.steps import Kernel, Shares, Tanh, squared_distances
 from ctlung.learning.training import Candidate, Trained
 from ctlung.optimize.breeding import Breeding
 from ctlung.optimize.genetic import genetic_algorithm
-from ctlung.optimize.search import remembering, require_range
+from ctlung.optimize.search import remembering
 
 # Up to this many rows, the distances between them are computed once for the whole search.
-_MOST_KEPT_DISTANCES = 4000
+_MAX_KEPT_DISTANCES = 4000
 # At 1 a change never dies away.
 _SETTING_BOUNDS = {"step_size": (0.0, 1.0), "momentum": (0.0, 0.99)}
 
@@ -185,7 +186,7 @@ class GeneticSVMClassifier(_GeneticSearch):
         scaling, examples = self._examples(X, y)
         seed = seed_of(self.random_state)
         training, validation = examples.split(self.validation_share, groups, seed)
-        small = len(training.rows) <= _MOST_KEPT_DISTANCES
+        small = len(training.rows) <= _MAX_KEPT_DISTANCES
         distances = squared_distances(training.rows, training.rows).astype(np.float32) if small else None
 
         def error(genes: np.ndarray) -> float:

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctlung._checks import require_range
 from ctlung.learning.base import ChainClassifier, ClassWeight, Examples, RandomState, seed_of
 from ctlung.learning.network import Layout, SquaredError
 from ctlung.learning.steps import Network, Shares
-from ctlung.optimize.search import require_range
 from ctlung.optimize.thermal import Form, iteo
 
 # The hidden values of this many networks and rows stay in the processor's cache.

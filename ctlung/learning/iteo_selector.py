@@ -11,11 +11,12 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ctlung._checks import require_range
 from ctlung.evaluation.metrics import matthews
 from ctlung.evaluation.splits import Split, inner_folds
 from ctlung.learning.base import RandomState, checked_data, scaling_of, seed_of
 from ctlung.learning.steps import run_steps
-from ctlung.optimize.search import remembering, require_range
+from ctlung.optimize.search import remembering
 from ctlung.optimize.thermal import Form, iteo
 
 _EMPTY_COST = 2.0

@@ -16,9 +16,11 @@ from ctlung.io.atomic import atomic_file
 from ctlung.learning.steps import STEPS, Step, run_steps
 from ctlung.learning.trees import Trees
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Format 1 lacks `threshold` and `trained_on`.
+_READABLE_VERSIONS = (1, 2)
 
-_MOST_BYTES = 2**31
+_MAX_BYTES = 2**31
 _STEP_NAMES = {kind: name for name, kind in STEPS.items()}
 
 
@@ -38,6 +40,10 @@ class Model:
         How the features are measured, and anything else that JSON can hold.
     arrays : mapping
         Arrays that measuring the features needs, such as the head of a deep network.
+    threshold : float or None
+        For two classes, the probability from which the positive one is given.
+    trained_on : str
+        What it learned from, in words.
     """
 
     columns: tuple[str, ...]
@@ -45,6 +51,8 @@ class Model:
     steps: tuple[Step, ...]
     settings: Mapping[str, Any] = field(default_factory=dict)
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
+    threshold: float | None = None
+    trained_on: str = ""
 
     def __repr__(self) -> str:
         steps = ", ".join(_STEP_NAMES[type(step)] for step in self.steps)
@@ -97,6 +105,8 @@ class Model:
             "columns": self.columns,
             "classes": self.classes,
             "settings": dict(self.settings),
+            "threshold": self.threshold,
+            "trained_on": self.trained_on,
             "steps": _encode(self.steps, arrays),
         }
         arrays["model"] = np.frombuffer(json.dumps(header, default=np.generic.item).encode(), np.uint8)
@@ -139,15 +149,15 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a model file. It holds only data, so no code in it can run."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
+            if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
                 raise InputError(f"{path} unpacks to more than 2 GB, which no model needs. Check the file.")
         with np.load(path, allow_pickle=False) as file:
             arrays = dict(file)
         header = json.loads(arrays["model"].tobytes())
-        if header["format_version"] != FORMAT_VERSION:
+        if header["format_version"] not in _READABLE_VERSIONS:
             raise InputError(
-                f"{path} has model format {header['format_version']}, and this ctlung reads format "
-                f"{FORMAT_VERSION}. Upgrade ctlung, or train the model again."
+                f"{path} has model format {header['format_version']}, and this ctlung reads formats "
+                f"up to {FORMAT_VERSION}. Upgrade ctlung, or train the model again."
             )
         model = Model(
             tuple(header["columns"]),
@@ -159,6 +169,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
                 for name, array in arrays.items()
                 if name.startswith("array_")
             },
+            header.get("threshold"),
+            header.get("trained_on", ""),
         )
         trial = run_steps(model.steps, np.zeros((1, len(model.columns))))
         if trial.shape != (1, len(model.classes)) or not np.isfinite(trial).all():

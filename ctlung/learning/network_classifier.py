@@ -5,12 +5,12 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctlung._checks import require_range
 from ctlung.learning.base import ChainClassifier, ClassWeight, RandomState, seed_of
 from ctlung.learning.network import Activation, Wiring
 from ctlung.learning.rules import RuleName
 from ctlung.learning.steps import Shares, Step
 from ctlung.learning.training import Candidate, Trained, Trainer
-from ctlung.optimize.search import require_range
 
 
 class TrainedByRule(ChainClassifier):

@@ -16,7 +16,7 @@ State = dict[str, np.ndarray]
 
 _QUICKPROP_GROWTH = 1.75
 _KAPPA, _PHI, _THETA = 0.01, 0.2, 0.7
-_FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 0.01, 1e-6, 1e8
+_FIRST_DAMPING, _MIN_DAMPING, _MAX_DAMPING = 0.01, 1e-6, 1e8
 
 
 def _recall(state: State, name: str, like: np.ndarray, start: float | np.ndarray = 0) -> np.ndarray:
@@ -82,22 +82,22 @@ def _conjugate_gradient(weights: np.ndarray, state: State, error: SquaredError) 
 
 def _levenberg_marquardt(weights: np.ndarray, state: State, error: SquaredError) -> None:
     damping = _recall(state, "damping", state["step_size"][:, 0], _FIRST_DAMPING)
-    for index in np.flatnonzero(damping < _MOST_DAMPING):
+    for index in np.flatnonzero(damping < _MAX_DAMPING):
         own = weights[index : index + 1]
         start = error(own)[0]
         step_for = gauss_newton(own, error)
-        while damping[index] < _MOST_DAMPING:
+        while damping[index] < _MAX_DAMPING:
             try:
                 trial = own - step_for(damping[index])
             except LinAlgError:
                 trial = own
             if error(trial)[0] < start:
-                own[:], damping[index] = trial, max(damping[index] / 10, _LEAST_DAMPING)
+                own[:], damping[index] = trial, max(damping[index] / 10, _MIN_DAMPING)
                 break
             damping[index] *= 10
         # With nothing left to fit, later epochs would only repeat the costly solve.
         if start < 1e-6:
-            damping[index] = _MOST_DAMPING
+            damping[index] = _MAX_DAMPING
 
 
 def gauss_newton(own: np.ndarray, error: SquaredError) -> Callable[[float], np.ndarray]:

@@ -7,11 +7,11 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 
+from ctlung._checks import require_choice, require_range
 from ctlung.learning.base import Examples
 from ctlung.learning.network import Activation, Layout, SquaredError, Wiring
 from ctlung.learning.rules import RULES, RuleName
 from ctlung.learning.steps import Network
-from ctlung.optimize.search import require_choice, require_range
 
 # Beyond this many weights and unit values, a batch no longer fits the processor's cache.
 _CELLS_AT_ONCE = 2**17

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ctlung.compiling import compiled
+from ctlung._compiling import compiled
 from ctlung.errors import InputError
 
 

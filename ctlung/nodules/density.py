@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from ctlung.boxes import Box
+from ctlung.imaging.rays import order_statistics, probe, ray_offsets, sphere_directions
 from ctlung.learning.shipped import Predictor
-from ctlung.scan import Box, Scan, equal_diameter_mm
-from ctlung.segmentation.probing import order_statistics, probe, ray_offsets, sphere_directions
+from ctlung.scan import Scan, equal_diameter_mm
 
 TYPES = ("calcified", "ground-glass", "part-solid", "solid")
 
-_MOST_VOXELS = 4000
+_MAX_VOXELS = 4000
 _CALCIUM_HU = 130
 _SOFT_TISSUE_HU = -150
 
@@ -17,7 +18,7 @@ def density_features(scan: Scan, box: Box, mask: np.ndarray) -> np.ndarray:
     """Size counts too, since blur makes a small solid nodule look faint."""
     voxels = np.argwhere(mask)
     radius_mm = equal_diameter_mm(len(voxels) * scan.voxel_volume_mm3) / 2
-    voxels = voxels[:: len(voxels) // _MOST_VOXELS + 1] + [part.start for part in box]
+    voxels = voxels[:: len(voxels) // _MAX_VOXELS + 1] + [part.start for part in box]
     near = probe(scan.hu, scan.spacing_mm, voxels, np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]), 0.7)
     around = probe(
         scan.hu, scan.spacing_mm, voxels.mean(axis=0), ray_offsets(sphere_directions(48), [1]), radius_mm + 3

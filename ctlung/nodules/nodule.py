@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ctlung.scan import Box, Scan, Triple, equal_diameter_mm
+from ctlung.boxes import Box
+from ctlung.scan import Scan, Triple, equal_diameter_mm
 
 
 @dataclass(frozen=True)

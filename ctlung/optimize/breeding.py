@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from ctlung.optimize.search import require_choice, require_range
+from ctlung._checks import require_choice, require_range
 
 Progression = Literal["generational", "steady_state"]
 Selection = Literal["roulette", "tournament", "top_percent", "best", "random"]

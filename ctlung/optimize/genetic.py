@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
+from ctlung._checks import require_range
 from ctlung.errors import InputError
 from ctlung.optimize.breeding import Breeder, Breeding
-from ctlung.optimize.search import Callback, Objective, Search, Seed, box_of, require_range
+from ctlung.optimize.search import Callback, Objective, Search, Seed, box_of
 
 
 def genetic_algorithm(

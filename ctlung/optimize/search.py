@@ -1,6 +1,6 @@
 """What every minimiser here shares: the box, the calls of the objective, the history and the result."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,17 +14,6 @@ if TYPE_CHECKING:
 Objective = Callable[..., Any]
 Callback = Callable[["OptimizeResult"], bool | None]
 Seed = int | np.random.Generator | None
-
-
-def require_choice(name: str, value: object, choices: Collection[str]) -> None:
-    if value not in choices:
-        raise InputError(f"{name} is {value!r}. Choose one of: {', '.join(choices)}.")
-
-
-def require_range(name: str, value: float, least: float, most: float = np.inf) -> None:
-    if not least <= value <= most:
-        wanted = f"at least {least}" if most == np.inf else f"from {least} to {most}"
-        raise InputError(f"{name} is {value}. It must be {wanted}.")
 
 
 def box_of(bounds: "Bounds | ArrayLike") -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
-from ctlung.optimize.search import Callback, Objective, Search, Seed, box_of, require_choice, require_range
+from ctlung._checks import require_choice, require_range
+from ctlung.optimize.search import Callback, Objective, Search, Seed, box_of
 from ctlung.optimize.thermal_moves import cool, flights
 
 Form = Literal["centered", "published"]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ctlung.compiling import compiled
+from ctlung._compiling import compiled
 
 _LEVY_INDEX = 1.5
 _LEVY_SCALE = 0.01

@@ -7,18 +7,19 @@ from dataclasses import dataclass, field
 import numpy as np
 from PIL import Image
 
+from ctlung.boxes import bounding_box
 from ctlung.nodules.nodule import Nodule
 from ctlung.preprocessing import LUNG_WINDOW_HU, apply_window, resize
 from ctlung.report.rendering import data_url
 from ctlung.report.views import AXIAL, LUNG_COLOURS, NODULE_COLOUR, Plane, nearest_voxel, outlines
-from ctlung.scan import Scan, bounding_box
+from ctlung.scan import Scan
 
 WINDOWS_HU = {"lung": LUNG_WINDOW_HU, "tissue": (-160.0, 240.0)}
 
 _CHEST_WALL_MM = 25
 _LABEL_ROOM_MM = 15
-_LEAST_FIELD_MM = 48
-_MOST_PIXELS = 512  # along a side of one picture
+_MIN_FIELD_MM = 48
+_MAX_PIXELS = 512  # along a side of one picture
 _PROJECTED_EVERY_MM = 2.5
 
 
@@ -97,7 +98,7 @@ def close_up(scan: Scan, nodule: Nodule, plane: Plane, most_frames: int) -> Pane
     shape, spacing = np.array(scan.hu.shape), np.array(scan.spacing_mm)
     centre = np.array(nearest_voxel(scan, nodule.center_mm))
     cut = np.argwhere(nodule.mask) + [part.start for part in nodule.box]
-    side = max(_LEAST_FIELD_MM, 3 * float((np.abs(cut - centre) * spacing).max(initial=0)))
+    side = max(_MIN_FIELD_MM, 3 * float((np.abs(cut - centre) * spacing).max(initial=0)))
     # The margin keeps neighbouring frames, which the browser blends at their seam, out of view.
     reach = np.ceil(side / 2 / spacing).astype(int) + 2
     low, high = np.maximum(centre - reach, 0), np.minimum(centre + reach + 1, shape)
@@ -150,8 +151,8 @@ def _paths(masks: dict[str, np.ndarray], pixel_mm: np.ndarray) -> dict[str, str]
 
 
 def _jpeg(frames: np.ndarray, window: tuple[float, float], quality: int = 93) -> str:
-    if max(frames.shape[1:]) > _MOST_PIXELS:
-        frames = resize(frames, np.minimum(frames.shape[1:], _MOST_PIXELS).tolist())
+    if max(frames.shape[1:]) > _MAX_PIXELS:
+        frames = resize(frames, np.minimum(frames.shape[1:], _MAX_PIXELS).tolist())
     grey = (apply_window(frames, window) * 255 + 0.5).astype(np.uint8)
     content = io.BytesIO()
     Image.fromarray(grey.reshape(-1, grey.shape[2])).save(content, "JPEG", quality=quality)

@@ -11,11 +11,11 @@ from ctlung.report.rendering import render
 from ctlung.report.views import CORONAL, LUNG_COLOURS, PLANES, SAGITTAL
 from ctlung.scan import Scan
 
-_MOST_DRIVERS = 6
-_MOST_FRAMES = 48
-_LEAST_PROJECTED_MM = 50  # a thinner slab would show as a line
+_MAX_DRIVERS = 6
+_MAX_FRAMES = 48
+_MIN_PROJECTED_MM = 50  # a thinner slab would show as a line
 # A whole ranking has hundreds of findings. Past this many, each gets only its three central views.
-_MOST_IN_FULL = 20
+_MAX_IN_FULL = 20
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,16 @@ def scan_page(
     lungs = np.asarray(lungs, np.uint8)
     findings = []
     for number, (nodule, assessment) in enumerate(zip(nodules, assessments, strict=True), 1):
-        in_full = number <= _MOST_IN_FULL
-        panels = [close_up(scan, nodule, plane, _MOST_FRAMES if in_full else 1) for plane in PLANES]
+        in_full = number <= _MAX_IN_FULL
+        panels = [close_up(scan, nodule, plane, _MAX_FRAMES if in_full else 1) for plane in PLANES]
         if in_full:
             panels.insert(0, whole_slice(scan, lungs, number, nodule))
         drivers = [driver for driver in assessment.drivers if abs(driver[2]) > 0]
         drivers.sort(key=lambda driver: -abs(driver[2]))
-        findings.append((nodule, assessment, panels, drivers[:_MOST_DRIVERS]))
+        findings.append((nodule, assessment, panels, drivers[:_MAX_DRIVERS]))
 
     overview = []
-    if len(scan.hu) * scan.spacing_mm[0] >= _LEAST_PROJECTED_MM:
+    if len(scan.hu) * scan.spacing_mm[0] >= _MIN_PROJECTED_MM:
         views = {"From the front": CORONAL, "From the left": SAGITTAL}
         overview = [projection(scan, lungs, nodules, plane, title) for title, plane in views.items()]
     if not (overview and findings):

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import contourpy
 import numpy as np
 
-from ctlung.scan import Scan, bounding_box
+from ctlung.boxes import bounding_box
+from ctlung.scan import Scan
 
 LUNG_COLOURS = {1: "#38bdf8", 2: "#4ade80"}
 NODULE_COLOUR = "#f97316"

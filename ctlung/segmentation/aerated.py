@@ -7,12 +7,13 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
-from ctlung.scan import Box, Scan, bounding_box
+from ctlung._threads import map_threads
+from ctlung.boxes import Box, bounding_box
+from ctlung.scan import Scan
 from ctlung.segmentation.body import IN_PLANE, NARROW_FIELD_MM, TISSUE_HU, segment_body
 from ctlung.segmentation.kapur import threshold_kapur
 from ctlung.segmentation.morphology import binary_dilation, binary_erosion
 from ctlung.segmentation.watershed import watershed
-from ctlung.threads import map_threads
 
 RIGHT, LEFT, GAS = 1, 2, 3
 

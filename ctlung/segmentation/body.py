@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from ctlung._threads import map_threads, parts_of
 from ctlung.segmentation.morphology import binary_opening
-from ctlung.threads import map_threads, parts_of
 
 TISSUE_HU = -500
 IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], [(1, 1), (0, 0), (0, 0)])

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ctlung._threads import map_threads
+from ctlung.boxes import bounding_box
 from ctlung.errors import InputError
 from ctlung.learning.shipped import Predictor, shipped
-from ctlung.scan import Scan, bounding_box
+from ctlung.scan import Scan
 from ctlung.segmentation.aerated import GAS, LEFT, RIGHT, Aerated, find_aerated
 from ctlung.segmentation.masses import Mass, find_masses
 from ctlung.segmentation.morphology import binary_closing, binary_dilation, binary_erosion, fill_holes
-from ctlung.threads import map_threads
 
 _CLOSING_RADIUS_MM = 18.0
 _HILUM_CLOSING_RADIUS_MM = 10.0

@@ -10,12 +10,13 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
+from ctlung._threads import map_threads
+from ctlung.boxes import Box
+from ctlung.imaging.blobs import find_blobs, resample
+from ctlung.imaging.rays import order_statistics, probe, ray_offsets, sphere_directions
 from ctlung.learning.shipped import Predictor
-from ctlung.scan import Box, Scan
+from ctlung.scan import Scan
 from ctlung.segmentation.aerated import LEFT, RIGHT, Aerated
-from ctlung.segmentation.blobs import find_blobs, resample
-from ctlung.segmentation.probing import order_statistics, probe, ray_offsets, sphere_directions
-from ctlung.threads import map_threads
 
 _SIGMAS_MM = (5.0, 7.5, 11.0, 16.0, 23.0, 33.0)
 _DIRECTIONS = sphere_directions(96)

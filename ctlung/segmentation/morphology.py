@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from ctlung._checks import per_axis
 from ctlung.errors import InputError
-from ctlung.preprocessing import per_axis
 
 
 def binary_dilation(mask: ArrayLike, radius_mm: float, spacing_mm: ArrayLike = 1.0) -> np.ndarray:

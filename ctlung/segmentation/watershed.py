@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ctlung.compiling import compiled
+from ctlung._compiling import compiled
 
 _LEVELS = 64
 _HU_PER_LEVEL = 12

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctlung.scan import Box, Scan
+from ctlung.boxes import Box
+from ctlung.scan import Scan
 
 # Roughly the signed distance in mm from a solid's surface, negative inside, at patient x, y and z.
 Solid = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]

@@ -9,9 +9,9 @@ from functools import lru_cache
 import numpy as np
 from scipy import ndimage
 
+from ctlung._checks import per_axis
 from ctlung.errors import InputError
-from ctlung.io.dicom_writer import save_dicom
-from ctlung.preprocessing import per_axis
+from ctlung.io.dicom.writer import save_dicom
 from ctlung.scan import Scan, Triple
 from ctlung.synthetic.anatomy import AIR_HU, paint_anatomy
 from ctlung.synthetic.canvas import box_around, coordinates, ellipsoid, paint_ellipsoid, paint_tube

@@ -15,7 +15,7 @@ from PIL import Image
 
 from ctlung import InputError, Scan, feature_table, load_mask, load_scan, save_mask
 from ctlung.features import GlcmSettings, extract_features, glcm_features
-from ctlung.workflows.regions_pairing import Names
+from ctlung.inputs.pairing import Names
 
 
 def ball(radius_mm=5, seed=0):

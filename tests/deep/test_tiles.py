@@ -4,7 +4,7 @@ from PIL import Image
 
 from ctlung import InputError, Scan
 from ctlung.deep.tiles import augment, nodule_tile, to_tile
-from ctlung.workflows.study_deep_tiles import Tile
+from ctlung.studies.deep.tiles import Tile
 
 GREY = np.add.outer(np.arange(100), np.arange(157)).astype(np.uint8)
 SAVED_AS = {

@@ -4,7 +4,7 @@ import pytest
 import SimpleITK as sitk
 
 from ctlung import InputError, Scan
-from ctlung.io.dicom_writer import save_dicom
+from ctlung.io.dicom.writer import save_dicom
 
 
 def scan_of(dtype):

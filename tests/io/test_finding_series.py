@@ -155,7 +155,7 @@ def test_bad_archives_are_refused(phantom, tmp_path, monkeypatch):
     archive = zipped(save(phantom.slices(), tmp_path / "a"), tmp_path / "a.zip")
     with pytest.raises(InputError, match="inside another"):
         load_scan(zipped([archive], tmp_path / "outer.zip"))
-    monkeypatch.setattr(files, "MOST_ARCHIVE_BYTES", 1000)
+    monkeypatch.setattr(files, "MAX_ARCHIVE_BYTES", 1000)
     with pytest.raises(InputError, match="past the limit"):
         load_scan(archive)
     os.truncate(archive, 5000)

@@ -152,7 +152,7 @@ def test_other_files_are_refused(model, tmp_path):
             load_model(path)
 
     for change, message in [
-        ({"format_version": 2}, "Upgrade ctlung"),
+        ({"format_version": 3}, "Upgrade ctlung"),
         ({"columns": ["one", "two"]}, "damaged"),
     ]:
         header = json.loads(arrays["model"].tobytes()) | change

@@ -14,10 +14,10 @@ from sklearn.preprocessing import StandardScaler
 
 import ctlung
 from ctlung import InputError, Scan, predict_malignancy
-from ctlung.io.lidc import load_annotations
+from ctlung.boxes import bounding_box
+from ctlung.io.lidc.annotations import load_annotations
 from ctlung.learning.export import export_model
-from ctlung.nodules.malignancy import MODELS, SHIPPED, explain_malignancy, load_malignancy_model
-from ctlung.scan import bounding_box
+from ctlung.nodules.malignancy.scoring import MODELS, SHIPPED, explain_malignancy, load_malignancy_model
 
 
 def ball(diameter_mm, hu=30, noise_hu=15, spacing_mm=(2, 0.8, 0.8)):

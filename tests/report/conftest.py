@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
+from ctlung.boxes import bounding_box
 from ctlung.nodules.nodule import measure_nodule
-from ctlung.scan import bounding_box
 from ctlung.synthetic import make_chest
 
 FLAGS = (

@@ -9,12 +9,12 @@ import pytest
 import ctlung
 from ctlung.features import GlcmSettings
 from ctlung.features.kapur_glcm import kapur_glcm_features, kapur_steps
-from ctlung.io.dicom_writer import save_dicom
+from ctlung.inputs.search import find_regions
+from ctlung.io.dicom.writer import save_dicom
 from ctlung.learning import load_model
 from ctlung.preprocessing import apply_window, resize
+from ctlung.studies.images import slice_labels
 from ctlung.synthetic import sample_path
-from ctlung.workflows.regions_search import find_regions
-from ctlung.workflows.study_images import slice_labels
 
 QUICK = {
     "iteo": ["--rounds", 60, "--folds", 3, "--workers", 1],

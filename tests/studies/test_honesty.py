@@ -6,9 +6,9 @@ import pytest
 
 import ctlung
 from ctlung import InputError
-from ctlung.workflows.study import Fitted, logistic_model, positive_class, run_study
-from ctlung.workflows.study_inputs import prepare, with_features
-from ctlung.workflows.study_tables import read_spreadsheet
+from ctlung.studies.preparing import prepare, with_features
+from ctlung.studies.procedure import Fitted, logistic_model, positive_class, run_study
+from ctlung.studies.tables import read_spreadsheet
 
 iteo = partial(ctlung.study_iteo, rounds=40, folds=3)
 modular = partial(ctlung.study_modular, population=4, generations=2, epochs=40, folds=3, workers=1)

@@ -1,0 +1,1 @@
+"""The jobs that measure scans: `analyze` and `feature_table`."""

@@ -1,0 +1,83 @@
+"""The whole job: from scans to classified nodules."""
+
+from pathlib import Path
+from typing import Any
+
+from ctlung.analysis.collection import CollectionAnalysis, ScanJob
+from ctlung.analysis.result import RESULT_FILES, Analysis, Settings
+from ctlung.batch.runner import check_workers
+from ctlung.errors import InputError
+from ctlung.inputs.search import list_input, relative_path
+from ctlung.io.atomic import require_own
+from ctlung.io.files import PathLike
+from ctlung.io.hounsfield import Rescale
+from ctlung.io.loading import choose_series
+from ctlung.nodules.detection.detector import check_min_score
+from ctlung.nodules.malignancy.scoring import load_malignancy_model
+from ctlung.scan import Scan
+
+
+def analyze(
+    path: PathLike | Scan,
+    model: Any = None,
+    *,
+    output: PathLike | None = None,
+    min_score: float | None = None,
+    seg: bool = False,
+    luna16: bool = False,
+    series: str | None = None,
+    rescale: Rescale | None = None,
+    bridge_gaps: bool = False,
+    workers: int | None = None,
+    dask: str | None = None,
+) -> Analysis | CollectionAnalysis:
+    """Find, outline, measure and score the nodules of one scan, or of every scan under a folder.
+
+    Either result has ``nodules``, a DataFrame with one row a nodule, and ``save(folder)``. One scan that
+    cannot be used raises `InputError`; in a collection it becomes a row of ``failures``, and the rest finish.
+
+    Parameters
+    ----------
+    path : path or Scan
+        Whatever `ctlung.load_scan` takes, or a folder with any number of scans.
+    model : str or path, optional
+        The malignancy model, as in `ctlung.predict_malignancy`.
+    output : path, optional
+        A folder to save in. With it, a collection that was stopped resumes.
+    min_score : float, optional
+        As in `ctlung.detect_nodules`.
+    seg, luna16 : bool
+        Also save the nodules as DICOM SEG, or in LUNA16's CSV form.
+    series, rescale, bridge_gaps
+        As in `ctlung.load_scan`.
+    workers : int, optional
+        Processes for a collection. By default one a core; 1 works in this process.
+    dask : str, optional
+        The address of a Dask scheduler for a collection. Its workers see the input at the same path.
+    """
+    check_workers(workers, dask)
+    check_min_score(min_score)
+    folder = None if output is None else Path(output).expanduser().absolute()
+    if folder:
+        require_own(folder, RESULT_FILES)
+    settings = Settings(load_malignancy_model(model), min_score, seg, luna16, rescale, bridge_gaps)
+
+    result: Analysis | CollectionAnalysis
+    if isinstance(path, Scan):
+        if series is not None or rescale is not None:
+            raise InputError(
+                "series and rescale apply to loading, but a Scan is given. Pass them to load_scan."
+            )
+        result = Analysis(path, "", settings)
+    else:
+        sources = list_input(path).require_scans()
+        sources = sources if series is None else [choose_series(sources, series, path)]
+        jobs = [ScanJob(relative_path(source.path, path), source) for source in sources]
+        result = (
+            jobs[0].analyze(settings)
+            if len(jobs) == 1
+            else CollectionAnalysis(jobs, settings, folder, workers, dask)
+        )
+    if folder:
+        result.save(folder)
+    return result

@@ -1,0 +1,1 @@
+"""Resampling, blobs and rays: tools for any volume, which know nothing of the chest."""

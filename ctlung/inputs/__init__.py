@@ -1,0 +1,1 @@
+"""What a user's folder holds: scans with their marks, labels and groups."""

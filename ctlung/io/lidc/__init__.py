@@ -1,0 +1,1 @@
+"""The annotations of LIDC-IDRI's readers."""

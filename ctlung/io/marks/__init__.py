@@ -1,0 +1,1 @@
+"""Masks and contours, from their files to a scan's grid and back."""

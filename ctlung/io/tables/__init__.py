@@ -1,0 +1,1 @@
+"""CSV, workbook and Parquet files."""

@@ -1,0 +1,1 @@
+"""Finding nodules: candidates, their features, and the models that score them."""

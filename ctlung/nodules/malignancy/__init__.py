@@ -1,0 +1,1 @@
+"""Scoring an outlined nodule as benign or malignant."""

@@ -1,0 +1,1 @@
+"""Outlining a nodule from a point inside it."""

@@ -1,0 +1,1 @@
+"""The three papers' studies, and `predict`."""

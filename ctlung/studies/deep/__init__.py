@@ -1,0 +1,1 @@
+"""The study of Roy et al."""

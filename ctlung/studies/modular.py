@@ -1,0 +1,259 @@
+"""The study of Agrawal et al.: four knowledge bases by four classifiers, each tuned by a genetic search."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, get_args
+
+import pandas as pd
+
+from ctlung._checks import require_choice, require_range
+from ctlung.features.sets import SETS
+from ctlung.inputs.cases import Cases, names_in
+from ctlung.io.files import PathLike
+from ctlung.io.hounsfield import Rescale
+from ctlung.learning.export import export_model
+from ctlung.learning.genetic_search import GeneticNetworkClassifier, GeneticSVMClassifier
+from ctlung.learning.model import Model
+from ctlung.learning.network import Activation, Wiring
+from ctlung.learning.network_classifier import NetworkClassifier
+from ctlung.learning.rules import RULES, RuleName
+from ctlung.optimize.breeding import Breeding
+from ctlung.studies.images import ImageReader
+from ctlung.studies.preparing import prepare, prepare_test, read_cases, read_like, require_inputs
+from ctlung.studies.procedure import Fitted, Predictor, filled, logistic_model, predictor_of, run_study
+from ctlung.studies.result import Study
+from ctlung.studies.tables import Source
+
+# Each knowledge base, with the activation that the paper found to suit it.
+BASES: dict[str, Activation] = {
+    "dct": "tanh",
+    "fft": "linear_tanh",
+    "wht": "tanh",
+    "histogram": "linear_tanh",
+}
+CLASSIFIERS = ("mlp", "generalized", "modular", "svm")
+_WIRINGS: dict[str, Wiring] = {
+    "modular": "parallel",
+    **{name: name for name in get_args(Wiring) if name != "parallel"},
+}
+_COMPARISONS: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
+    "activations": ("Activations", {name: {"activation": name} for name in get_args(Activation)}),
+    "rules": ("Learning rules", {name: {"rule": name} for name in RULES}),
+    "shares": (
+        "Training shares",
+        {f"{share}%": {"validation_share": 1 - share / 100} for share in (50, 60, 70, 80, 90)},
+    ),
+}
+# Population, generations and epochs.
+_SMALL_BUDGET, _PAPER_BUDGET = (12, 8, 500), (50, 100, 10_000)
+
+
+def study_modular(
+    source: Source,
+    *,
+    labels: PathLike | None = None,
+    groups: PathLike | None = None,
+    independent: bool = False,
+    classes: Sequence[str] | None = None,
+    positive: str | None = None,
+    test: Source | None = None,
+    test_labels: PathLike | None = None,
+    test_groups: PathLike | None = None,
+    folds: int = 5,
+    seed: int = 0,
+    shuffle_labels: bool = False,
+    masks: PathLike | None = None,
+    points: PathLike | None = None,
+    annotations: PathLike | None = None,
+    slices: bool = False,
+    columns: Sequence[str] | None = None,
+    rescale: Rescale | None = None,
+    bridge_gaps: bool = False,
+    workers: int | None = None,
+    bases: Sequence[str] = tuple(BASES),
+    classifiers: Sequence[str] = CLASSIFIERS,
+    activation: Activation | None = None,
+    rule: RuleName = "momentum",
+    layers: int = 1,
+    training_share: float = 0.8,
+    compare: Sequence[str] = (),
+    paper_budget: bool = False,
+    population: int | None = None,
+    generations: int | None = None,
+    epochs: int | None = None,
+    breeding: Breeding | None = None,
+) -> Study:
+    """Train the method of Agrawal et al., and score it out of fold.
+
+    In each training fold, every classifier is tuned on every knowledge base, and the pair with the lowest
+    validation error is chosen. The parameters up to ``workers`` are those of `study_iteo`.
+
+    Parameters
+    ----------
+    bases : names
+        From dct, fft, wht and histogram. A table with none of them is one knowledge base.
+    classifiers : names
+        From mlp, generalized, modular, svm, and the other modular wirings input_skip and cross_linked.
+    activation, rule, layers
+        Of the networks. By default the activation is the paper's for each knowledge base.
+    training_share : float
+        The share of a training fold that fits the weights. The rest stops training and gives the fitness.
+    compare : names
+        From activations, rules and shares: extra tables, each of an untuned MLP on every knowledge base.
+    paper_budget : bool
+        Search with 50 members, 100 generations and 10,000 epochs, and not with 12, 8 and 500.
+    population, generations, epochs : int, optional
+        In place of the budget's.
+    breeding : ctlung.optimize.Breeding, optional
+    """
+    usual = _PAPER_BUDGET if paper_budget else _SMALL_BUDGET
+    search = _Search(
+        names_in(bases),
+        names_in(classifiers),
+        names_in(compare),
+        activation,
+        rule,
+        layers,
+        training_share,
+        usual[0] if population is None else population,
+        usual[1] if generations is None else generations,
+        usual[2] if epochs is None else epochs,
+        breeding or Breeding(),
+        seed,
+    )
+    require_inputs(source, labels, groups, test, test_labels, test_groups)
+    reader = ImageReader(
+        search.bases,
+        slices or None,
+        rescale=rescale,
+        bridge_gaps=bridge_gaps,
+        needs_patients=not (groups or independent),
+    )
+    cases = read_cases(source, reader, [search.bases], columns, masks, points, annotations, workers)
+    cases = prepare(cases, labels, groups, independent, classes)
+    second = None
+    if test is not None:
+        second = read_like(
+            test, cases.features, cases.settings, rescale=rescale, bridge_gaps=bridge_gaps, workers=workers
+        )
+        second = prepare_test(second, cases, test_labels, test_groups)
+    return run_study(
+        "modular",
+        "Knowledge bases and genetically tuned classifiers (Agrawal et al.)",
+        cases,
+        search.train,
+        test=second,
+        folds=folds,
+        seed=seed,
+        positive=positive,
+        shuffle_labels=shuffle_labels,
+        workers=workers,
+        settings=asdict(search),
+    )
+
+
+@dataclass(frozen=True)
+class _Search:
+    bases: tuple[str, ...]
+    classifiers: tuple[str, ...]
+    compare: tuple[str, ...]
+    activation: Activation | None
+    rule: RuleName
+    layers: int
+    training_share: float
+    population: int
+    generations: int
+    epochs: int
+    breeding: Breeding
+    seed: int
+
+    def __post_init__(self) -> None:
+        for base in self.bases or [""]:
+            require_choice("A knowledge base", base, BASES)
+        for classifier in self.classifiers or [""]:
+            require_choice("A classifier", classifier, [*_WIRINGS, "svm"])
+        for comparison in self.compare:
+            require_choice("A comparison", comparison, _COMPARISONS)
+        require_range("training_share", self.training_share, 0.05, 0.95)
+
+    def train(self, cases: Cases) -> Fitted:
+        bases = self._columns_by_base(cases.features)
+        tuned, models = {}, {}
+        for base, columns in bases.items():
+            for classifier in self.classifiers:
+                tuned[base, classifier] = self._tuner(base, classifier)
+                models[base, classifier] = _fit(tuned[base, classifier], cases, columns)
+        pairs = {f"{base}, {classifier}": predictor_of(model) for (base, classifier), model in models.items()}
+        pairs |= {
+            f"{base}, logistic regression": predictor_of(logistic_model(cases, columns, self.seed))
+            for base, columns in bases.items()
+        }
+        reports = {pair: _report(*pair, search) for pair, search in tuned.items()}
+        winner = min(tuned, key=lambda pair: tuned[pair].fitness_)
+        return Fitted(
+            models[winner],
+            others={"Every pair": pairs}
+            | {_COMPARISONS[name][0]: self._compared(name, cases, bases) for name in self.compare},
+            details={name: value for name, value in reports[winner].items() if name != "epoch_ms_per_row"},
+            histories={("Generation", "Lowest validation error"): tuned[winner].history_},
+            search=pd.DataFrame(list(reports.values())),
+        )
+
+    def _columns_by_base(self, features: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
+        bases = {base: tuple(name for name in features if name in SETS[base].names) for base in self.bases}
+        if sum(map(len, bases.values())) < len(features):
+            return {"table": features}
+        return {base: columns for base, columns in bases.items() if columns}
+
+    @property
+    def _shared(self) -> dict[str, Any]:
+        return {
+            "validation_share": 1 - self.training_share,
+            "class_weight": "balanced",
+            "random_state": self.seed,
+        }
+
+    def _network(self, base: str) -> dict[str, Any]:
+        activation = self.activation or BASES.get(base, "tanh")
+        return self._shared | {"activation": activation, "rule": self.rule, "max_epochs": self.epochs}
+
+    def _tuner(self, base: str, classifier: str) -> Any:
+        search: dict[str, Any] = {
+            "population": self.population,
+            "generations": self.generations,
+            "breeding": self.breeding,
+        }
+        if classifier == "svm":
+            return GeneticSVMClassifier(**search, **self._shared)
+        return GeneticNetworkClassifier(
+            _WIRINGS[classifier], layers=self.layers, **search, **self._network(base)
+        )
+
+    def _compared(self, name: str, cases: Cases, bases: dict[str, tuple[str, ...]]) -> dict[str, Predictor]:
+        return {
+            f"{base}, {row}": predictor_of(
+                _fit(NetworkClassifier(**self._network(base) | change), cases, columns)
+            )
+            for base, columns in bases.items()
+            for row, change in _COMPARISONS[name][1].items()
+        }
+
+
+def _fit(classifier: Any, cases: Cases, columns: tuple[str, ...]) -> Model:
+    pipeline = filled(classifier)
+    groups = {f"{pipeline.steps[-1][0]}__groups": cases.groups}
+    return export_model(
+        pipeline.fit(cases.table[list(columns)].to_numpy(float), cases.labels, **groups), columns
+    )
+
+
+def _report(base: str, classifier: str, search: Any) -> dict[str, Any]:
+    return {
+        "knowledge_base": base,
+        "classifier": classifier,
+        "genes": search.best_params_,
+        "weights": search.n_weights_,
+        "training_mse": search.training_mse_,
+        "fitness": search.fitness_,
+        "epoch_ms_per_row": getattr(search, "epoch_ms_per_row_", None),
+    }
