@@ -25,17 +25,32 @@ from ctlung.learning.trees import Trees
 
 
 def export_model(
-    estimator: Any, columns: Sequence[str] | None = None, settings: Mapping[str, Any] | None = None
+    estimator: Any,
+    columns: Sequence[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    threshold: float | None = None,
+    trained_on: str = "",
 ) -> Model:
     """The data-only form of a fitted classifier or pipeline, which predicts as it does.
 
     Parameters
     ----------
     columns
-        The features' names. By default those of the DataFrame it was fitted on.
+        The features' names. By default those of the DataFrame it was fitted on. If they are ctlung's
+        features, `ctlung.predict` and `ctlung.analyze` measure them from images.
     settings
-        How the features are measured. ``{"sets": ["glcm"]}`` lets `ctlung.predict` and `ctlung.analyze`
-        measure them from images.
+        ``positive`` names the positive class, and ``glcm`` holds the fields of the `GlcmSettings` that the
+        features were measured with. Anything else that JSON can hold is stored too.
+    threshold
+        For two classes, the probability from which the positive one, by default the second, is predicted.
+        Without it, the most probable class is.
+    trained_on
+        What it learned from, in words.
+
+    Returns
+    -------
+    Model
 
     Examples
     --------
@@ -49,7 +64,14 @@ def export_model(
     names = getattr(estimator, "feature_names_in_", unnamed_columns(width)) if columns is None else columns
     if len(names) != width:
         raise InputError(f"columns has {len(names)} names, but the estimator takes {width}. Name each.")
-    return Model(tuple(map(str, names)), tuple(estimator.classes_.tolist()), chain, dict(settings or {}))
+    return Model(
+        tuple(map(str, names)),
+        tuple(estimator.classes_.tolist()),
+        chain,
+        dict(settings or {}),
+        threshold=threshold,
+        trained_on=trained_on,
+    )
 
 
 def steps_of(fitted: Any) -> tuple[Step, ...]:
@@ -88,10 +110,9 @@ def steps_of(fitted: Any) -> tuple[Step, ...]:
 
 
 def _scale(scaler: Any, center: np.ndarray | None) -> Step:
-    ones = np.ones(scaler.n_features_in_)
-    return steps.Scale(
-        0 * ones if center is None else center, ones if scaler.scale_ is None else scaler.scale_
-    )
+    width = scaler.n_features_in_
+    spread = np.ones(width) if scaler.scale_ is None else scaler.scale_
+    return steps.Scale(np.zeros(width) if center is None else center, spread)
 
 
 def _calibrated(member: Any) -> tuple[Step, ...]:

@@ -14,9 +14,12 @@ from ctlung.learning.trees import Trees
 Step = Callable[[np.ndarray], np.ndarray]
 
 _DISTANCES_AT_ONCE = 2**22
+# Keeps a logarithm finite, and a sum above zero.
+MIN_PROBABILITY = 1e-12
 
 
 def run_steps(steps: Iterable[Step], rows: np.ndarray) -> np.ndarray:
+    """Pass ``rows``, shaped (rows, columns), through the steps in turn."""
     # One memory order, so that the last bit of a result does not depend on how the table was built.
     for step in steps:
         rows = step(np.ascontiguousarray(rows))
@@ -34,6 +37,18 @@ class Fill:
 
 
 @dataclass(frozen=True, eq=False)
+class Log:
+    """``log(1 + |x|)`` in the columns at ``indices``. The others pass unchanged."""
+
+    indices: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        result = rows.astype(float)
+        result[:, self.indices] = np.log1p(np.abs(rows[:, self.indices]))
+        return result
+
+
+@dataclass(frozen=True, eq=False)
 class Scale:
     """``(x - center) / spread``."""
 
@@ -46,6 +61,8 @@ class Scale:
 
 @dataclass(frozen=True, eq=False)
 class Clip:
+    """Hold each column between ``low`` and ``high``."""
+
     low: np.ndarray
     high: np.ndarray
 
@@ -55,6 +72,8 @@ class Clip:
 
 @dataclass(frozen=True, eq=False)
 class Select:
+    """Keep the columns at ``indices``, in that order."""
+
     indices: np.ndarray
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
@@ -85,6 +104,8 @@ class Softmax:
 
 @dataclass(frozen=True, eq=False)
 class Tanh:
+    """``tanh(x)``."""
+
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return np.tanh(rows)
 
@@ -96,7 +117,7 @@ class Shares:
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         if rows.shape[1] == 1:
             rows = np.column_stack([-rows, rows])
-        raised = 1 + rows + 1e-12
+        raised = 1 + rows + MIN_PROBABILITY
         return raised / raised.sum(axis=1, keepdims=True)
 
 
@@ -127,6 +148,7 @@ def squared_distances(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def _by_distances(rows: np.ndarray, points: np.ndarray, finish: Step) -> np.ndarray:
+    """``finish`` of the squared distances, shaped (rows, points), in parts that bound the memory."""
     parts = np.array_split(rows, 1 + len(rows) * len(points) // _DISTANCES_AT_ONCE)
     return np.concatenate([finish(squared_distances(part, points)) for part in parts])
 
@@ -160,7 +182,7 @@ class Duels:
 
 @dataclass(frozen=True, eq=False)
 class Neighbors:
-    """Each class's share of the ``count`` nearest points. ``labels`` are class indices."""
+    """Each class's fraction of the ``count`` nearest points. ``labels`` are class indices."""
 
     points: np.ndarray
     labels: np.ndarray
@@ -205,8 +227,29 @@ class Calibrate:
     intercept: float
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        log_odds = np.diff(np.log(np.maximum(rows, 1e-12)), axis=1)
+        log_odds = np.diff(np.log(np.maximum(rows, MIN_PROBABILITY)), axis=1)
         return Softmax()(self.slope * log_odds + self.intercept)
+
+
+@dataclass(frozen=True, eq=False)
+class Floor:
+    """The two probabilities that ``steps`` give, with the second raised to a least value.
+
+    That value is a logistic function of the input column at ``index``. It rises from 0 to ``height``, is
+    half way at ``midpoint``, and gains one in log odds with each ``width``.
+    """
+
+    steps: tuple[Step, ...]
+    index: int
+    height: float
+    midpoint: float
+    width: float
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        probabilities = run_steps(self.steps, rows)
+        least = self.height / (1 + np.exp((self.midpoint - rows[:, self.index]) / self.width))
+        first, second = probabilities.T
+        return np.column_stack([np.minimum(first, 1 - least), np.maximum(second, least)])
 
 
 STEPS: dict[str, type] = {
@@ -216,8 +259,10 @@ STEPS: dict[str, type] = {
     "clip": Clip,
     "duels": Duels,
     "fill": Fill,
+    "floor": Floor,
     "kernel": Kernel,
     "linear": Linear,
+    "log": Log,
     "neighbors": Neighbors,
     "network": Network,
     "scale": Scale,

@@ -25,11 +25,12 @@ from ctlung.learning import (
     GeneticSVMClassifier,
     ITEOMLPClassifier,
     ITEOSelector,
+    Model,
     NetworkClassifier,
     export_model,
     load_model,
 )
-from ctlung.learning.steps import Calibrate
+from ctlung.learning.steps import Calibrate, Floor, Linear, Log, Softmax
 
 X, y = load_wine(return_X_y=True, as_frame=True)
 y = np.array(["a", "b", "c"])[y]
@@ -108,6 +109,67 @@ def test_calibration_is_linear_in_the_log_odds():
     np.testing.assert_allclose(Calibrate(2, np.log(3))(np.array([[2 / 3, 1 / 3]])), [[4 / 7, 3 / 7]])
 
 
+def test_the_log_step_changes_only_its_columns_and_not_its_input():
+    rows = np.array([[-np.e + 1, 5.0]])
+    np.testing.assert_allclose(Log(np.array([0]))(rows), [[1, 5]])
+    assert rows[0, 0] < 0
+
+
+def test_a_floor_raises_only_what_lies_below_it(tmp_path):
+    quarter = (Linear(np.zeros((1, 1)), np.log([1 / 3])), Softmax())
+    Model(("size",), ("no", "yes"), (Floor(quarter, 0, 0.8, 20, 0.5),)).save(tmp_path / "model.npz")
+    probabilities = load_model(tmp_path / "model.npz").predict_proba({"size": [1, 20, 99]})
+    np.testing.assert_allclose(probabilities, [[0.75, 0.25], [0.6, 0.4], [0.2, 0.8]])
+
+
+@pytest.mark.parametrize(
+    ("settings", "threshold", "expected"),
+    [
+        ({}, None, "aaab"),
+        ({"positive": "b"}, None, "aaab"),
+        ({}, 0.5, "aabb"),
+        ({}, 0.25, "abbb"),
+        ({"positive": "a"}, 0.8, "abbb"),
+        ({"positive": "a"}, 0.1, "aaaa"),
+    ],
+)
+def test_the_threshold_applies_to_the_positive_class(settings, threshold, expected):
+    model = Model(("x",), ("a", "b"), (Softmax(),), settings, threshold=threshold)
+    assert "".join(model.labels_for([[0.9, 0.1], [0.75, 0.25], [0.5, 0.5], [0.1, 0.9]])) == expected
+
+
+def test_the_threshold_and_the_training_data_are_saved_and_shown(tmp_path):
+    fitted = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, y == "b")
+    export_model(fitted, threshold=0.02, trained_on="178 wines").save(tmp_path / "model.npz")
+    loaded = load_model(tmp_path / "model.npz")
+    np.testing.assert_array_equal(loaded.predict(X), fitted.predict_proba(X)[:, 1] >= 0.02)
+    assert (loaded.predict(X) != fitted.predict(X)).any()
+    assert repr(loaded).endswith("; True from 0.02; trained on 178 wines>")
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"threshold": 1.5}, "from 0 to 1"),
+        ({"threshold": np.nan}, "from 0 to 1"),
+        ({"threshold": True}, "from 0 to 1"),
+        ({"threshold": 0.5, "settings": {"positive": "c"}}, "Name one of a, b"),
+        ({"trained_on": None}, "in words"),
+    ],
+)
+def test_wrong_fields_are_refused(fields, message):
+    with pytest.raises(InputError, match=message):
+        Model(("x",), ("a", "b"), (Softmax(),), **fields)
+
+
+def test_the_digest_follows_the_content_and_survives_saving(model, tmp_path):
+    model.save(tmp_path / "model.npz")
+    assert load_model(tmp_path / "model.npz").digest() == model.digest()
+    scale, linear, softmax = model.steps
+    other = replace(model, steps=(scale, replace(linear, bias=linear.bias + 1e-9), softmax))
+    assert len({model.digest(), other.digest(), replace(model, settings={}).digest()}) == 3
+
+
 def test_what_cannot_be_data_is_refused():
     with pytest.raises(InputError, match="RandomForestClassifier"):
         export_model(RandomForestClassifier(2).fit(X, y))
@@ -154,6 +216,9 @@ def test_other_files_are_refused(model, tmp_path):
     for change, message in [
         ({"format_version": 3}, "Upgrade ctlung"),
         ({"columns": ["one", "two"]}, "damaged"),
+        ({"threshold": "high"}, r"model.npz .* damaged \(threshold is 'high'\)"),
+        ({"threshold": 0.5}, "damaged .*two classes"),
+        ({"trained_on": 5}, "damaged .*trained_on is 5"),
     ]:
         header = json.loads(arrays["model"].tobytes()) | change
         np.savez(path, **arrays | {"model": np.frombuffer(json.dumps(header).encode(), np.uint8)})
