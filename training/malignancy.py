@@ -12,7 +12,6 @@ import itertools
 import re
 import zlib
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,8 +28,9 @@ from ctlung.evaluation.metrics import classification_scores
 from ctlung.evaluation.splits import grouped_folds
 from ctlung.learning import steps
 from ctlung.learning.model import Model
-from ctlung.nodules.malignancy.features import COLUMNS, MASK_COLUMNS, model_inputs
-from ctlung.nodules.malignancy.scoring import MODELS, least_score
+from ctlung.nodules.malignancy.assembly import assemble_model, log_of_sizes
+from ctlung.nodules.malignancy.features import COLUMNS, MASK_COLUMNS
+from ctlung.nodules.malignancy.scoring import MODELS
 from training.folds import FOLDS, fold_of
 from training.malignancy_data import OWN, READERS, measured_variants
 
@@ -53,7 +53,7 @@ DESIGNS = [Design(*each) for each in itertools.product((False, True), (False, Tr
 
 
 def _inputs(rows: pd.DataFrame) -> np.ndarray:
-    return model_inputs(rows[list(COLUMNS)].to_numpy())
+    return log_of_sizes(COLUMNS)(rows[list(COLUMNS)].to_numpy())
 
 
 def _opinion(rows: pd.DataFrame) -> np.ndarray:
@@ -82,7 +82,8 @@ def _line(
     return line
 
 
-def _fit_designs(rows: pd.DataFrame, designs: Iterable[Design]) -> list[Model]:
+def _fit_designs(rows: pd.DataFrame, designs: Iterable[Design]) -> list[tuple[steps.Step, ...]]:
+    """For each design, the steps from `_inputs` to the probabilities."""
     inputs = _inputs(rows)
     limit = np.array(_MAX_DEVIATIONS)
     scaling = (
@@ -92,7 +93,7 @@ def _fit_designs(rows: pd.DataFrame, designs: Iterable[Design]) -> list[Model]:
     )
     table, weights, opinion = steps.run_steps(scaling, inputs), _weights(rows), _opinion(rows)
     calcified = rows["calcified"].to_numpy()
-    models, calcium_lines = [], {}
+    chains, calcium_lines = [], {}
     for design in designs:
         used = np.isin(COLUMNS, COLUMNS if design.with_core else MASK_COLUMNS)
         soft = calcified < 0.5 if design.calcium_apart else np.ones(len(rows), bool)
@@ -107,13 +108,14 @@ def _fit_designs(rows: pd.DataFrame, designs: Iterable[Design]) -> list[Model]:
             # A softmax over the four joint outcomes gives the product; the last is the malignant one.
             lines = np.column_stack([0 * calcium, calcium, calcium + suspicion, suspicion])
             ending = (steps.Linear(np.eye(2)[[0, 0, 0, 1]], np.zeros(2)),)
-        chain = (*scaling, steps.Linear(lines[:-1], lines[-1]), steps.Softmax(), *ending)
-        models.append(Model(COLUMNS, ("benign", "malignant"), chain, {"design": design._asdict()}))
-    return models
+        chains.append((*scaling, steps.Linear(lines[:-1], lines[-1]), steps.Softmax(), *ending))
+    return chains
 
 
-def _chances(model: Model, rows: pd.DataFrame) -> np.ndarray:
-    return steps.run_steps(model.steps, _inputs(rows))[:, 1]
+def _training_data(rows: pd.DataFrame) -> str:
+    counts = rows.drop_duplicates(["kind", "name"])["kind"].value_counts()
+    kinds = " and ".join(f"{count:,} {kind}" for kind, count in counts.sort_index().items())
+    return f"the readers' ratings of {kinds} from LIDC-IDRI"
 
 
 def fit(rows: pd.DataFrame) -> Model:
@@ -122,8 +124,8 @@ def fit(rows: pd.DataFrame) -> Model:
     rows = rows[rows["variant"].isin([READERS, OWN]) | (draws < _SHARE_OF_ALTERED)]
     inner = np.empty((len(DESIGNS), len(rows)))
     for training, held in grouped_folds(rows["malignant"], rows["patient_id"], 3):
-        models = _fit_designs(rows.iloc[training], DESIGNS)
-        inner[:, held] = [_chances(model, rows.iloc[held]) for model in models]
+        chains = _fit_designs(rows.iloc[training], DESIGNS)
+        inner[:, held] = [steps.run_steps(chain, _inputs(rows.iloc[held]))[:, 1] for chain in chains]
     # Ranks decide, since the scale is calibrated afterwards.
     agreed = (rows["readings"] >= 3).to_numpy()
     best = int(np.argmax([spearmanr(each[agreed], rows["rating"][agreed]).statistic for each in inner]))
@@ -131,8 +133,9 @@ def fit(rows: pd.DataFrame) -> Model:
     log_odds = logit(inner[best, scored, None].clip(1e-9, 1 - 1e-9))
     # Heavy rows leave next to no penalty.
     platt = LogisticRegression().fit(log_odds, rows["malignant"][scored], np.full(len(log_odds), 1e3))
-    (model,) = _fit_designs(rows, [DESIGNS[best]])
-    return replace(model, steps=(*model.steps, steps.Calibrate(platt.coef_.item(), platt.intercept_.item())))
+    (chain,) = _fit_designs(rows, [DESIGNS[best]])
+    calibrated = (*chain, steps.Calibrate(platt.coef_.item(), platt.intercept_.item()))
+    return assemble_model(COLUMNS, calibrated, DESIGNS[best]._asdict(), _training_data(rows))
 
 
 def out_of_fold(rows: pd.DataFrame, held_patients: Iterable[np.ndarray]) -> np.ndarray:
@@ -140,8 +143,8 @@ def out_of_fold(rows: pd.DataFrame, held_patients: Iterable[np.ndarray]) -> np.n
     scores = np.full(len(rows), np.nan)
     for patients in held_patients:
         held = rows["patient_id"].isin(patients).to_numpy()
-        scores[held] = _chances(fit(rows[~held]), rows[held])
-    return np.maximum(scores, least_score(rows["shape_diameter_mm"]))
+        scores[held] = fit(rows[~held]).predict_proba(rows[held])[:, 1]
+    return scores
 
 
 def _auc(truth: pd.Series, scores: pd.Series, patients: pd.Series) -> str:

@@ -123,9 +123,9 @@ class Analysis:
             measurement = Measurement(near, mask)
             features = measurement.features().values()
             empty_because = measurement.empty_because
-            malignancy, drivers = settings.model.assess(near, mask, measurement)
-            label = "malignant" if malignancy >= settings.model.threshold else "benign"
-            self._assessments.append(Assessment(malignancy, label, drivers))
+            assessment = settings.model.assess(settings.model.measure(near, mask, measurement))
+            malignancy, label = assessment.malignancy, assessment.label
+            self._assessments.append(Assessment(malignancy, label, assessment.drivers))
             measured = [*nodule.center_mm, *(getattr(nodule, name) for name in _OF_NODULE), malignancy]
             cells = [cell if isinstance(cell, str) else float(cell) for cell in measured]
             self._rows.append(

@@ -15,9 +15,12 @@ from sklearn.preprocessing import StandardScaler
 import ctlung
 from ctlung import InputError, Scan, predict_malignancy
 from ctlung.boxes import bounding_box
+from ctlung.features.column import Column
+from ctlung.features.sets import SETS
 from ctlung.io.lidc.annotations import load_annotations
-from ctlung.learning.export import export_model
-from ctlung.nodules.malignancy.scoring import MODELS, SHIPPED, explain_malignancy, load_malignancy_model
+from ctlung.learning import export_model, load_model
+from ctlung.nodules import explain_malignancy, load_malignancy_model, malignancy_features
+from ctlung.nodules.malignancy.scoring import MODELS, SHIPPED
 
 
 def ball(diameter_mm, hu=30, noise_hu=15, spacing_mm=(2, 0.8, 0.8)):
@@ -74,6 +77,81 @@ def test_odd_masks_get_a_score(model, box):
     assert 0 <= predict_malignancy(scan, mask, model) <= 1
 
 
+def test_the_floor_is_named_where_it_raises_the_score():
+    score, drivers = explain_malignancy(*ball(40, hu=900))
+    (mass,) = (driver for driver in drivers if driver.name.startswith("mass"))
+    assert score == pytest.approx(0.95, abs=0.001) and mass.push > 0
+    assert len(explain_malignancy(*ball(20))[1]) == len(drivers) - 1
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.parametrize(("diameter_mm", "hu"), [(5, 30), (12, -400), (40, 900)])
+def test_the_file_alone_gives_the_score(name, diameter_mm, hu):
+    model, nodule = load_model(MODELS / f"malignancy_{name}.npz"), ball(diameter_mm, hu)
+    features = malignancy_features(*nodule, name)
+    assert tuple(features) == model.columns
+    assert model.predict_proba(features)[0, 1] == predict_malignancy(*nodule, name)
+    assert model.threshold == 0.5 and "LIDC-IDRI" in model.trained_on
+
+
+def test_the_default_model_refuses_features_that_were_measured_otherwise():
+    table = pd.DataFrame([ctlung.features.extract_features(*ball(8), sets="all")])
+    with pytest.raises(InputError, match=r"lacks 71 .* core_shape_volume_mm3"):
+        load_model(MODELS / "malignancy_best.npz").predict_proba(table)
+    with pytest.raises(InputError, match="core_shape_volume_mm3"):
+        ctlung.predict(MODELS / "malignancy_best.npz", table)
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_new_column_in_every_feature_set_changes_nothing(name, monkeypatch):
+    before = explain_malignancy(*ball(9), name)
+    for old in list(SETS.values()):
+        columns = (Column("extra_mm", "mm", "Comes first"), *old.columns)
+        new = replace(old, columns=columns, measure=lambda region, old=old: [1e6, *old.measure(region)])
+        monkeypatch.setitem(SETS, old.name, new)
+    assert ctlung.features.extract_features(*ball(9), "shape")["shape_extra_mm"] == 1e6
+    assert explain_malignancy(*ball(9), MODELS / f"malignancy_{name}.npz") == before
+
+
+def with_settings(**settings):
+    model = load_malignancy_model().model
+    return replace(model, settings={**model.settings, **settings})
+
+
+def test_measuring_and_explaining_follow_the_file():
+    model = with_settings(
+        core_measurement={"range_hu": [-1000, 100]},
+        traits=[{"name": "brightness", "shown_by": "intensity_maximum", "columns": ["intensity_mean"]}],
+    )
+    _, (driver,) = explain_malignancy(*ball(9, hu=700), model)
+    assert (driver.name, driver.value) == ("brightness", 100)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"core_measurement": {"from_a_later_version": 1}},
+        {"traits": [{"name": "size"}]},
+        {"traits": [{"name": "age", "shown_by": "age", "columns": []}]},
+    ],
+)
+def test_settings_that_cannot_be_followed_are_refused(settings):
+    with pytest.raises(InputError, match="Upgrade ctlung"):
+        load_malignancy_model(with_settings(**settings))
+
+
+@pytest.mark.parametrize(
+    ("positive", "threshold", "label"),
+    [("malignant", 0.999, "benign"), ("malignant", 0.01, "malignant"), (None, 0.001, "benign")],
+)
+def test_the_label_is_what_the_model_predicts(positive, threshold, label):
+    fitted = LogisticRegression().fit([[4], [8], [9], [20]], ["other", "malignant", "other", "malignant"])
+    model = export_model(fitted, ["diameter_mm"], {"positive": positive}, threshold=threshold)
+    features = malignancy_features(*ball(10), model)
+    assert load_malignancy_model(model).assess(features).label == label
+    assert (model.predict(features)[0] == "malignant") == (label == "malignant")
+
+
 def test_wrong_input_is_refused():
     scan, mask = ball(20)
     for wrong, finding in [
@@ -94,7 +172,7 @@ def test_a_studys_model_replaces_the_shipped_one(column, tmp_path):
     fitted.fit([[4], [6], [15], [20]], ["healthy", "healthy", "cancer", "cancer"])
     export_model(fitted, [column], {"positive": "cancer"}).save(tmp_path / "model.npz")
     model = pickle.loads(pickle.dumps(load_malignancy_model(tmp_path / "model.npz")))
-    score, (driver,) = model.assess(*ball(18))
+    score, (driver,) = explain_malignancy(*ball(18), model)
     assert score == pytest.approx(fitted.predict_proba([[driver.value]])[0, 0])
     assert driver.name == column and driver.push > 0
 

@@ -1,11 +1,10 @@
 """A nodule's malignancy score, from a shipped model or from one that a study wrote."""
 
-import math
 import os
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,110 +13,163 @@ from ctlung.errors import InputError
 from ctlung.features.patch import checked_region
 from ctlung.features.sets import SETS, GlcmSettings, Measurement, sets_of
 from ctlung.learning.model import Model, load_model
-from ctlung.learning.steps import Fill, Scale
-from ctlung.nodules.malignancy.features import COLUMNS, model_inputs, nodule_features
+from ctlung.nodules.malignancy.assembly import DEFAULT_THRESHOLD, migrated
+from ctlung.nodules.malignancy.drivers import Driver, find_drivers, traits_of
+from ctlung.nodules.malignancy.features import CORE_PREFIX, CoreMeasurement, nodule_features
 from ctlung.scan import Scan
 
-THRESHOLD = 0.5
 SHIPPED = ("best", "iteo", "modular")
 MODELS = Path(__file__).with_name("models")
-_DIAMETER = "diameter_mm"
 
-# The features of one trait move together, so the best model is explained by trait. Each is shown by one
-# column, and takes the columns with one of its prefixes that no earlier trait took.
-_TRAITS = {
-    "shape (sphericity)": (
-        "shape_sphericity",
-        ("shape_sphericity", "shape_elongation", "shape_flatness", "margin_spic", "margin_radial_variation"),
-    ),
-    "size (diameter, mm)": (
-        "shape_diameter_mm",
-        ("shape", "density_solid_volume", "density_mass", "intensity_energy"),
-    ),
-    "density and texture (mean HU)": ("intensity_mean", ("intensity", "density", "glcm2d")),
-    "edge (sharpness, HU/mm)": ("margin_sharpness", ("margin",)),
-    "surroundings (share in contact)": ("surround_contact_fraction", ("surround",)),
-}
+# Columns of a feature table that are no features themselves, and the feature that equals each.
+_SAME_AS_FEATURE = {"diameter_mm": "shape_diameter_mm"}
 
 
-class Driver(NamedTuple):
-    """How far the log-odds of malignancy would fall if a feature were that of a typical training nodule."""
+@dataclass(frozen=True)
+class Assessment:
+    """What a malignancy model made of one nodule.
 
-    name: str
-    value: float
-    push: float
+    Attributes
+    ----------
+    malignancy : float
+        As `predict_malignancy` gives it.
+    label : str
+        "malignant" from the model's threshold up, and else "benign".
+    drivers : tuple of (name, value, push)
+        As `explain_malignancy` gives them.
+    model_name : str
+        Of the model that made it.
+    """
+
+    malignancy: float
+    label: str
+    drivers: tuple[Driver, ...] = ()
+    model_name: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class MalignancyModel:
-    """A model, ready to score nodules. A score of ``threshold`` or more is labelled malignant."""
+    """A model that has been checked to score nodules. `load_malignancy_model` makes one.
+
+    Attributes
+    ----------
+    name : str
+        A shipped model's name, or that of the file.
+    model : Model
+    malignant_index : int
+        The place of the malignant class among the model's classes.
+    core_measurement : CoreMeasurement or None
+        How it measures a mask and its core. None if it takes the features as a feature table has them.
+    """
 
     name: str
     model: Model
-    threshold: float = THRESHOLD
+    malignant_index: int
+    core_measurement: CoreMeasurement | None
 
-    def assess(
+    @property
+    def threshold(self) -> float:
+        """The score from which a nodule is labelled malignant: the model's own, or else 0.5."""
+        if self.model.threshold is None:
+            return DEFAULT_THRESHOLD
+        is_positive = self.malignant_index == self.model.positive_index
+        return self.model.threshold if is_positive else 1 - self.model.threshold
+
+    def measure(
         self, scan: Scan, mask: ArrayLike, measurement: Measurement | None = None
-    ) -> tuple[float, list[Driver]]:
-        """The score and its drivers, strongest first. The region's ``measurement`` saves work if given."""
-        if not isinstance(scan, Scan):
-            raise InputError(f"scan is a {type(scan).__name__}. Give a Scan, as from ctlung.load_scan.")
+    ) -> dict[str, float]:
+        """Measure the model's inputs. The same region's ``measurement`` saves work if given.
+
+        Returns
+        -------
+        dict
+            The value of each of the model's columns.
+        """
         _, region = checked_region(scan.hu, np.asarray(mask))
         assert region is not None
-        if self.model.columns == COLUMNS:
-            score, drivers = self._by_traits(nodule_features(scan, region))
-        else:
-            score, drivers = self._by_columns(scan, region, measurement)
-        return score, sorted(drivers, key=lambda driver: -abs(driver.push))
-
-    def _by_traits(self, features: np.ndarray) -> tuple[float, list[Driver]]:
-        score, pushes = self._score(model_inputs(features), _trait_members())
-        shown = (features[COLUMNS.index(column)].item() for column, _ in _TRAITS.values())
-        drivers = list(map(Driver, _TRAITS, shown, pushes))
-        diameter_mm = features[COLUMNS.index("shape_diameter_mm")].item()
-        least = float(least_score(diameter_mm))
-        if score < least:
-            drivers.append(Driver("mass (diameter, mm)", diameter_mm, _log_odds(least) - _log_odds(score)))
-        return max(score, least), drivers
-
-    def _by_columns(
-        self, scan: Scan, mask: np.ndarray, measurement: Measurement | None
-    ) -> tuple[float, list[Driver]]:
-        columns, settings = self.model.columns, GlcmSettings(**self.model.settings.get("glcm", {}))
+        columns = self.model.columns
+        if self.core_measurement:
+            values = nodule_features(scan, region, columns, self.core_measurement)
+            return dict(zip(columns, values.tolist(), strict=True))
+        settings = GlcmSettings(**self.model.settings.get("glcm", {}))
         if measurement is None or measurement.settings != settings:
-            measurement = Measurement(scan, mask, settings)
-        measured = [f"shape_{name}" if name == _DIAMETER else name for name in columns]
-        features = measurement.features(sets_of(measured))
-        values = [features[name] for name in measured]
-        score, pushes = self._score(np.array(values), np.eye(len(columns), dtype=bool))
-        return score, [each for each in map(Driver, columns, values, pushes) if math.isfinite(each.value)]
+            measurement = Measurement(scan, region, settings)
+        sources = {name: _SAME_AS_FEATURE.get(name, name) for name in columns}
+        features = measurement.features(sets_of(sources.values()))
+        return {name: features[source] for name, source in sources.items()}
 
-    def _score(self, inputs: np.ndarray, groups: np.ndarray) -> tuple[float, list[float]]:
-        """The score, and the change in its log-odds from making each group of inputs typical."""
-        first = self.model.steps[0]
-        typical = (
-            first.values if isinstance(first, Fill) else first.center if isinstance(first, Scale) else inputs
+    def assess(self, features: dict[str, float]) -> Assessment:
+        """Score, label and explain the nodule whose ``features`` `measure` gave.
+
+        Returns
+        -------
+        Assessment
+        """
+        malignancy = self.model.predict_proba(features)[0, self.malignant_index].item()
+        label = "malignant" if malignancy >= self.threshold else "benign"
+        drivers = find_drivers(self.model, features, self.malignant_index)
+        return Assessment(malignancy, label, tuple(drivers), self.name)
+
+
+ModelChoice: TypeAlias = str | os.PathLike[str] | Model | MalignancyModel | None
+
+
+def load_malignancy_model(model: ModelChoice = None) -> MalignancyModel:
+    """Load and check a model once, for many nodules. ``model`` is as in `predict_malignancy`.
+
+    Returns
+    -------
+    MalignancyModel
+        It serves as ``model`` everywhere. Its attribute ``model`` is the `ctlung.learning.Model`.
+
+    Raises
+    ------
+    InputError
+        If there is no such model, or it cannot score a nodule from the image alone.
+    """
+    if isinstance(model, MalignancyModel):
+        return model
+    if isinstance(model, Model):
+        return _checked("the given model", model)
+    if model is None or (isinstance(model, str) and model.casefold() in SHIPPED):
+        return _shipped((model or "best").casefold())
+    path = Path(model).expanduser()
+    path = path / "model.npz" if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(
+            f"{path}: is no model. Give one of {', '.join(SHIPPED)}, or the model.npz that a study wrote."
         )
-        rows = np.vstack([inputs, np.where(groups, typical, inputs)])
-        chances = self.model.predict_proba(dict(zip(self.model.columns, rows.T, strict=True)))
-        score, *without = chances[:, _malignant_index(self.name, self.model)].tolist()
-        return score, [_log_odds(score) - _log_odds(other) for other in without]
-
-
-def least_score(diameter_mm: ArrayLike) -> np.ndarray:
-    """The best model's floor. A mass, which is 30 mm or more, is suspicious whatever it looks like."""
-    return 0.95 / (1 + np.exp((27 - np.asarray(diameter_mm)) / 1.5))
-
-
-def _log_odds(score: float) -> float:
-    return math.log(max(score, 1e-12) / max(1 - score, 1e-12))
+    return _checked(path.name, load_model(path))
 
 
 @cache
-def _trait_members() -> np.ndarray:
-    names = [name.removeprefix("core_") for name in COLUMNS]
-    matches = np.array([[name.startswith(prefixes) for name in names] for _, prefixes in _TRAITS.values()])
-    return matches & (matches.cumsum(axis=0) == 1)
+def _shipped(name: str) -> MalignancyModel:
+    return _checked(name, load_model(MODELS / f"malignancy_{name}.npz"))
+
+
+def _checked(name: str, model: Model) -> MalignancyModel:
+    model = migrated(model)
+    malignant_index = _malignant_index(name, model)
+    if model.settings.get("whole_images"):
+        raise InputError(f"{name}: was trained on whole slices, not nodules. Apply it with `ctlung predict`.")
+    try:
+        stated = model.settings.get("core_measurement")
+        core_measurement = None if stated is None else CoreMeasurement(**stated)
+        if unknown := {trait.shown_by for trait in traits_of(model)} - set(model.columns):
+            raise ValueError(f"a trait is shown by {min(unknown)}, which is not among its columns")
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{name}: its settings cannot be followed ({error}). Upgrade ctlung, or train the model again."
+        ) from None
+
+    measurable = {column for each in SETS.values() for column in each.names}
+    measurable |= {CORE_PREFIX + column for column in measurable} if core_measurement else {*_SAME_AS_FEATURE}
+    if missing := [column for column in model.columns if column not in measurable]:
+        raise InputError(
+            f"{name}: needs {missing[0]}, which is in none of the feature sets. Apply it with "
+            "`ctlung predict`, or train a model on the sets' columns."
+        )
+    return MalignancyModel(name, model, malignant_index, core_measurement)
 
 
 def _malignant_index(name: str, model: Model) -> int:
@@ -133,45 +185,26 @@ def _malignant_index(name: str, model: Model) -> int:
     )
 
 
-@cache
-def _shipped(name: str) -> MalignancyModel:
-    return MalignancyModel(name, load_model(MODELS / f"malignancy_{name}.npz"))
+def malignancy_features(scan: Scan, mask: ArrayLike, model: ModelChoice = None) -> dict[str, float]:
+    """Measure a nodule as a malignancy model needs it. The arguments are those of `predict_malignancy`.
+
+    The default model measures in a clipped image, so its values differ from those of the same names in a
+    feature table.
+
+    Returns
+    -------
+    dict
+        The value of each of the model's columns, for its ``predict_proba``.
+    """
+    chosen = load_malignancy_model(model)
+    if not isinstance(scan, Scan):
+        raise InputError(f"scan is a {type(scan).__name__}. Give a Scan, as from ctlung.load_scan.")
+    scan.require_hu()
+    return chosen.measure(scan, mask)
 
 
-def load_malignancy_model(
-    model: str | os.PathLike[str] | Model | MalignancyModel | None = None,
-) -> MalignancyModel:
-    """The model that `predict_malignancy` would use, checked and ready for many nodules."""
-    if isinstance(model, MalignancyModel):
-        return model
-    if model is None or (isinstance(model, str) and model.casefold() in SHIPPED):
-        return _shipped((model or "best").casefold())
-    if isinstance(model, Model):
-        name, loaded = "the given model", model
-    else:
-        path = Path(model).expanduser()
-        path = path / "model.npz" if path.is_dir() else path
-        if not path.is_file():
-            raise InputError(
-                f"{path}: is no model. Give one of {', '.join(SHIPPED)}, or the model.npz that a study wrote."
-            )
-        name, loaded = path.name, load_model(path)
-    _malignant_index(name, loaded)
-    if loaded.settings.get("whole_images"):
-        raise InputError(f"{name}: was trained on whole slices, not nodules. Apply it with `ctlung predict`.")
-    known = {_DIAMETER, *(column for each in SETS.values() for column in each.names)}
-    if loaded.columns != COLUMNS and (unknown := [each for each in loaded.columns if each not in known]):
-        raise InputError(
-            f"{name}: needs {unknown[0]}, which is in none of the feature sets. Apply it with "
-            "`ctlung predict`, or train a model on the sets' columns."
-        )
-    return MalignancyModel(name, loaded)
-
-
-def predict_malignancy(
-    scan: Scan, mask: ArrayLike, model: str | os.PathLike[str] | Model | MalignancyModel | None = None
-) -> float:
-    """The probability, from 0 to 1, that radiologists would call a nodule suspicious. It is no diagnosis.
+def predict_malignancy(scan: Scan, mask: ArrayLike, model: ModelChoice = None) -> float:
+    """The probability that radiologists would call a nodule suspicious. It is no diagnosis.
 
     Parameters
     ----------
@@ -181,6 +214,17 @@ def predict_malignancy(
     model : optional
         By default the best shipped model. "iteo" and "modular" are the models of Shan and Rezaei, and of
         Agrawal et al. Anything else is a study's model, or the path of its ``model.npz``.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    References
+    ----------
+    - Armato et al., Med Phys 2011: LIDC-IDRI, whose readers' ratings the shipped models learned.
+    - Shan and Rezaei, Comput Intell Neurosci 2021. doi:10.1155/2021/6078524
+    - Agrawal et al., Cancer Diagn Progn 2026. doi:10.21873/cdp.10519
 
     Examples
     --------
@@ -192,14 +236,16 @@ def predict_malignancy(
     return explain_malignancy(scan, mask, model)[0]
 
 
-def explain_malignancy(
-    scan: Scan, mask: ArrayLike, model: str | os.PathLike[str] | Model | MalignancyModel | None = None
-) -> tuple[float, list[Driver]]:
-    """The score of `predict_malignancy`, and the (name, value, push) of what drove it, strongest first.
+def explain_malignancy(scan: Scan, mask: ArrayLike, model: ModelChoice = None) -> tuple[float, list[Driver]]:
+    """Score a nodule as `predict_malignancy` does, and say what drove the score.
 
-    A push is the change in log-odds against a nodule that is typical in that respect alone.
+    Returns
+    -------
+    malignancy : float
+    drivers : list of (name, value, push)
+        Strongest first. A push is the change in log-odds against a nodule that is typical in that respect
+        alone.
     """
     chosen = load_malignancy_model(model)
-    if isinstance(scan, Scan):
-        scan.require_hu()
-    return chosen.assess(scan, mask)
+    assessment = chosen.assess(malignancy_features(scan, mask, chosen))
+    return assessment.malignancy, list(assessment.drivers)
