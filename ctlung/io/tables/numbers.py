@@ -9,8 +9,10 @@ import numpy as np
 from ctlung.errors import InputError
 
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+# Typographic minus signs become "-", and apostrophes and narrow spaces between thousands go.
 _TIDY = str.maketrans({"\u2212": "-", "\u2013": "-"} | dict.fromkeys("'\u2019\u00a0\u202f\u2009"))
-_TIDY |= {full_width: full_width - 0xFEE0 for full_width in range(0xFF01, 0xFF5F)}
+# The full-width forms of East Asian keyboards become ASCII.
+_TIDY |= dict(zip(range(ord("\uff01"), ord("\uff5e") + 1), range(ord("!"), ord("~") + 1), strict=True))
 _SPACED_THOUSANDS = re.compile(r"(?<=\d) (?=\d{3}\b)")
 _NUMBER = {
     decimal: re.compile(
@@ -18,7 +20,11 @@ _NUMBER = {
     )
     for decimal, group in (".,", ",.")
 }
-_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+# Such as 1,234: its mark may be the decimal one, or stand between thousands.
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}")
+_SAMPLED_CELLS = 50
+_MIN_NUMBER_FRACTION = 0.8
+_MAX_QUOTED_CHARACTERS = 40
 
 
 def _tidy(text: str, unit: str = "") -> str:
@@ -33,8 +39,8 @@ def _marks(text: str) -> str:
 
 def mostly_numbers(cells: Sequence[str]) -> bool:
     """Whether a column is meant as numbers, so that a stray word in it is an error and not a category."""
-    filled = [text for text in map(_tidy, cells[:: len(cells) // 50 + 1]) if text]
-    return sum(bool(_marks(text)) for text in filled) > 0.8 * len(filled) or not any(cells)
+    filled = [text for text in map(_tidy, cells[:: len(cells) // _SAMPLED_CELLS + 1]) if text]
+    return sum(bool(_marks(text)) for text in filled) > _MIN_NUMBER_FRACTION * len(filled) or not any(cells)
 
 
 def parse_numbers(
@@ -53,16 +59,18 @@ def parse_numbers(
     units = {name: "mm" if name.endswith("_mm") else "" for name in columns}
     tidy = {name: [_tidy(cell, units[name]) for cell in cells] for name, cells in columns.items()}
     shown = {marks for cells in tidy.values() for marks in map(_marks, cells) if len(marks) == 1}
-    # Semicolons are used because the comma is the decimal mark.
-    decimal = shown.pop() if len(shown) == 1 else "," if separator == ";" and not shown else ""
+    if not shown and separator == ";":
+        # Semicolons are used because the comma is the decimal mark.
+        shown = {","}
+    decimal = shown.pop() if len(shown) == 1 else ""
 
     def parse(name: str, at: int, text: str) -> float:
         marks = _marks(text)
-        where = f"{source}: row {lines[at]}, column {name}: {columns[name][at][:40]!r}"
+        where = f"{source}: row {lines[at]}, column {name}: {columns[name][at][:_MAX_QUOTED_CHARACTERS]!r}"
         if not marks:
             raise InputError(f"{where} is not a number. Correct it, or empty the cell.")
-        if _EITHER_WAY.fullmatch(text):
-            marks = text[-4]
+        if ambiguous := _EITHER_WAY.fullmatch(text):
+            marks = ambiguous["mark"]
             # A workbook has no separator, and its number cells come with a point.
             if marks != (decimal or ".") and (separator or marks == ","):
                 raise InputError(

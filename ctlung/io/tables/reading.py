@@ -2,16 +2,20 @@
 
 import csv
 import io
+import json
+import math
 import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctlung.errors import InputError
 from ctlung.io.files import PathLike, existing
+from ctlung.io.tables.columns import FEATURE_TABLE_IDENTIFIERS, bare_key, column_key, is_identifier
 from ctlung.io.tables.numbers import mostly_numbers, parse_numbers
-from ctlung.io.tables.writing import ESCAPED_FORMULA
+from ctlung.io.tables.writing import ESCAPED_FORMULA, PARQUET_SETTINGS_KEY, SETTINGS_HEADER
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,9 +24,14 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", *WORKBOOK_SUFFIXES)
 MAX_TABLE_BYTES = 2**30
 _MAX_TITLE_ROWS = 50
-# These stay text in a feature table, even where every cell looks like a number.
-_IDENTIFIER = re.compile(r"path|file|name|region|nodule|mask|label|class|group|patient|series_uid|(.*_)?id")
+# A title or a note above the table fills fewer cells than this fraction of its widest row.
+_MIN_HEADER_FRACTION = 2 / 3
+_SEPARATORS = ",;\t|"
+_SEPARATOR_SEARCH_CHARACTERS = 20_000
+_MAX_QUOTED_CELLS = 12
+_MAX_QUOTED_CHARACTERS = 30
 
+# Each non-empty row's number in its file, and its cells.
 Rows = list[tuple[int, list[str]]]
 
 
@@ -42,7 +51,8 @@ def read_table(
     """
     path = _checked(path)
     spellings = {name: [name, *(aliases or {}).get(name, ())] for name in (*required, *optional)}
-    nearest: tuple[int, int] = (-1, 0)
+    # The row that comes nearest to a header, for the message: by required names, then by filled cells.
+    nearest = (-1, 0)
     seen: list[str] = []
     for rows, separator in _readings(path):
         for at, (_, cells) in enumerate(rows[:_MAX_TITLE_ROWS]):
@@ -53,7 +63,7 @@ def read_table(
             if (matched, sum(map(bool, cells))) > nearest:
                 nearest, seen = (matched, sum(map(bool, cells))), cells
     missing = [name for name in required if name not in _places(seen, spellings)]
-    found = ", ".join(cell[:30] for cell in seen[:12]) or "nothing"
+    found = ", ".join(cell[:_MAX_QUOTED_CHARACTERS] for cell in seen[:_MAX_QUOTED_CELLS]) or "nothing"
     raise InputError(
         f"{path}: has no column {', '.join(missing)} (found {found}). "
         f"Give it a header row with {', '.join(required)}."
@@ -65,6 +75,16 @@ def read_feature_table(path: PathLike) -> "pd.DataFrame":
 
     Names are put in lower case, with underscores. The sheets of a workbook that begin with the same column
     as its first are joined, so a workbook of ``ctlung features`` reads like its CSV.
+
+    Parameters
+    ----------
+    path : path
+        A CSV, workbook or Parquet file.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by each row's number in the file. An empty cell is NaN among numbers, and "" among text.
     """
     path = _checked(path)
     tables = [(rows[_header_at(rows) :], separator) for rows, separator in _readings(path) if rows]
@@ -78,7 +98,7 @@ def read_feature_table(path: PathLike) -> "pd.DataFrame":
     for rows, separator in tables:
         places: dict[str, list[int]] = {}
         for place, cell in enumerate(rows[0][1]):
-            if name := re.sub(r"\W+", "_", cell.casefold()).strip("_"):
+            if name := column_key(cell):
                 places.setdefault(name, []).append(place)
         frames.append(_frame(path, rows, places, separator, None))
     joined = frames[0]
@@ -88,13 +108,28 @@ def read_feature_table(path: PathLike) -> "pd.DataFrame":
     return joined
 
 
+def read_settings(path: Path) -> dict[str, str]:
+    """The settings that ctlung recorded in a workbook or Parquet file. Other tables have none."""
+    if path.suffix.lower() == ".parquet":
+        from pyarrow.parquet import read_schema
+
+        return json.loads((read_schema(path).metadata or {}).get(PARQUET_SETTINGS_KEY, "{}"))
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        with suppress(InputError):
+            return dict(read_table(path, SETTINGS_HEADER).to_numpy())
+    return {}
+
+
 def _join_sheet(joined: "pd.DataFrame", sheet: "pd.DataFrame", path: Path) -> "pd.DataFrame":
     """Rows are matched by their identifiers, because sorting or filtering one sheet leaves the others."""
     import pandas as pd
 
-    keys = [name for name in sheet if name in joined and _IDENTIFIER.fullmatch(name) and name != "label"]
+    # People correct a label on the first sheet alone, so its aliases count only if nothing else will do.
+    identifiers = [name for name in sheet if name in joined and is_identifier(name) and name != "label"]
+    keys = [name for name in identifiers if name not in FEATURE_TABLE_IDENTIFIERS["label"]]
+    if not keys or joined.duplicated(keys).any():
+        keys = list(dict.fromkeys([joined.columns[0], *identifiers]))
     new = sheet.drop(columns=[name for name in sheet if name in joined])
-    keys = keys or [joined.columns[0]]
     wanted, have = (pd.MultiIndex.from_frame(frame[keys]) for frame in (joined, sheet))
     if not wanted.equals(have):
         if not have.is_unique or not wanted.isin(have).all():
@@ -116,16 +151,12 @@ def _check_size(path: Path, size: int) -> None:
         raise InputError(f"{path}: holds {size >> 20} MiB, past the limit of 1 GiB for a table. Split it.")
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
-
-
 def _places(cells: list[str], spellings: Mapping[str, Sequence[str]]) -> dict[str, list[int]]:
     """Where each wanted column stands in a row, under the first of its spellings that occurs."""
-    keys = list(map(_key, cells))
+    keys = list(map(bare_key, cells))
     places = {}
     for name, names in spellings.items():
-        if spelled := next((key for key in map(_key, names) if key in keys), None):
+        if spelled := next((key for key in map(bare_key, names) if key in keys), None):
             places[name] = [place for place, key in enumerate(keys) if key == spelled]
     return places
 
@@ -133,7 +164,7 @@ def _places(cells: list[str], spellings: Mapping[str, Sequence[str]]) -> dict[st
 def _header_at(rows: Rows) -> int:
     """The first row that is about as full as the table's rows are."""
     filled = [sum(map(bool, cells)) for _, cells in rows[:_MAX_TITLE_ROWS]]
-    return next(at for at, count in enumerate(filled) if count > max(filled) * 2 / 3 or count == max(filled))
+    return next(at for at, count in enumerate(filled) if count > _MIN_HEADER_FRACTION * max(filled))
 
 
 def _regularity(rows: Rows) -> tuple[bool, int, int]:
@@ -145,6 +176,7 @@ def _regularity(rows: Rows) -> tuple[bool, int, int]:
 def _frame(
     path: Path, rows: Rows, places: dict[str, list[int]], separator: str, numbers: Sequence[str] | None
 ) -> "pd.DataFrame":
+    """The columns at ``places`` of rows that start with the header. Without ``numbers``, the cells decide."""
     import pandas as pd
 
     header = rows[0][1]
@@ -163,7 +195,7 @@ def _frame(
         if any(cells[other] != cells[place] for other in others for _, cells in body):
             raise InputError(f"{path}: has two different columns named {header[place]}. Rename one.")
     if numbers is None:
-        numbers = [name for name in texts if not _IDENTIFIER.fullmatch(name) and mostly_numbers(texts[name])]
+        numbers = [name for name in texts if not is_identifier(name) and mostly_numbers(texts[name])]
     lines = [line for line, _ in body]
     columns.update(parse_numbers({n: texts[n] for n in numbers if n in texts}, lines, separator, path))
     for name in texts.keys() - columns.keys():
@@ -185,25 +217,36 @@ def _grids(path: Path) -> Iterator[tuple[Sequence[Sequence[str]], str]]:
     elif path.suffix.lower() == ".parquet":
         yield _parquet(path), ""
     else:
+        yield from _text_grids(path)
+
+
+def _text_grids(path: Path) -> Iterator[tuple[list[list[str]], str]]:
+    """The file's cells under each separator that it holds."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx.") from error
+    start = text[:_SEPARATOR_SEARCH_CHARACTERS]
+    has_odd_quote = text.count('"') % 2 == 1
+    unclosed_rows = []
+    for separator in [separator for separator in _SEPARATORS if separator in start] or [","]:
+        # An unclosed quote swallows the rest of the file into one cell, which csv refuses if it is long.
+        grid: list[list[str]] = []
         try:
-            text = path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise InputError(f"{path}: is not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx.") from error
-        faults = []
-        separators = [separator for separator in ",;\t|" if separator in text[:20_000]] or [","]
-        for separator in separators:
-            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-            try:
-                grid = list(reader)
-            except csv.Error:
-                grid = [['"']]
-            # An unclosed quote swallows the rest of the file into one cell.
-            if grid and grid[-1] and text.count('"') % 2 and re.search(r'\n.|^"$', grid[-1][-1]):
-                faults.append(len(grid))
-            else:
-                yield grid, separator
-        if faults:
-            raise InputError(f"{path}: a quote opens in row {faults[0]} and never closes. Remove it.")
+            for cells in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True):
+                grid.append(cells)
+        except csv.Error:
+            if has_odd_quote:
+                unclosed_rows.append(len(grid) + 1)
+                continue
+            # With the wrong separator, a long row is one long cell.
+            grid = []
+        if has_odd_quote and grid and grid[-1] and re.search(r'\n.|^"$', grid[-1][-1]):
+            unclosed_rows.append(len(grid))
+        else:
+            yield grid, separator
+    if unclosed_rows:
+        raise InputError(f"{path}: a quote opens in row {unclosed_rows[0]} and never closes. Remove it.")
 
 
 def _sheets(path: Path) -> Iterator[list[list[str]]]:
@@ -216,7 +259,7 @@ def _sheets(path: Path) -> Iterator[list[list[str]]]:
         with CalamineWorkbook.from_path(path) as workbook:
             for name in workbook.sheet_names:
                 sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-                yield [list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+                yield [list(map(cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: is not a readable workbook ({error}). Save it again as xlsx.") from error
 
@@ -228,11 +271,12 @@ def _parquet(path: Path) -> list[list[str]]:
         table = parquet.read_table(path)
     except ArrowException as error:
         raise InputError(f"{path}: is not a readable Parquet file. Write it again.") from error
-    columns = [list(map(_as_text, column.to_pylist())) for column in table.columns]
+    columns = [list(map(cell_text, column.to_pylist())) for column in table.columns]
     return [table.column_names, *map(list, zip(*columns, strict=True))]
 
 
-def _as_text(cell: object) -> str:
+def cell_text(cell: object) -> str:
+    """A typed cell as a person would write it: a whole number has no decimal point."""
     if isinstance(cell, float):
-        return "" if cell != cell else repr(cell).removesuffix(".0")
+        return "" if math.isnan(cell) else repr(float(cell)).removesuffix(".0")
     return "" if cell is None else str(cell)

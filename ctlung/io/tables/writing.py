@@ -21,10 +21,16 @@ if TYPE_CHECKING:
 Row = Sequence[Any]
 
 SPREADSHEET_SUFFIXES = (".xlsx", ".csv", ".parquet")
+PARQUET_SETTINGS_KEY = b"ctlung"
+SETTINGS_HEADER = ("setting", "value")
 _FORMULA_START = r"'*\s*[=+\-@]"
 _FORMULA = re.compile(rf"^(?={_FORMULA_START})")
 ESCAPED_FORMULA = re.compile(rf"^'(?={_FORMULA_START})")
 _MAX_XLSX_ROWS = 1_048_575
+_PARQUET_GROUP_ROWS = 1000
+# Column widths, in characters. A heading needs room beside it for its filter button.
+_MIN_WIDTH, _MAX_WIDTH = 11, 90
+_FILTER_BUTTON_WIDTH, _PADDING_WIDTH = 4, 2
 _WIDTHS = {"path": 36, "series_uid": 24, "patient_id": 17, "label": 14, "notes": 40, "empty_because": 24}
 
 
@@ -65,6 +71,7 @@ def save_table(table: "pd.DataFrame", path: PathLike) -> None:
 
 
 def as_frame(layout: Layout, rows: Iterable[Row]) -> "pd.DataFrame":
+    """The rows with the layout's types. Whole numbers are nullable only where one is missing."""
     import pandas as pd
 
     dtypes = {name: {str: "str", int: "Int64", float: float}[kind] for name, kind in layout.columns.items()}
@@ -84,6 +91,7 @@ def _write_csv(path: Path, layout: Layout, rows: Iterable[Row]) -> None:
         writer = csv.writer(stream)
         writer.writerow([_FORMULA.sub("'", name) for name in layout.columns])
         for row in rows:
+            # Only NaN differs from itself, whatever its type.
             cells = [None if cell != cell else cell for cell in row]
             for place in texts:
                 cells[place] = _FORMULA.sub("'", _text(cells[place]))
@@ -96,10 +104,10 @@ def _write_parquet(path: Path, layout: Layout, rows: Iterable[Row]) -> None:
 
     types = {str: pa.string(), int: pa.int64(), float: pa.float64()}
     fields = [(name, types[kind]) for name, kind in layout.columns.items()]
-    schema = pa.schema(fields, {"ctlung": json.dumps(dict(layout.settings))})
+    schema = pa.schema(fields, {PARQUET_SETTINGS_KEY: json.dumps(dict(layout.settings))})
     remaining = iter(rows)
     with ParquetWriter(path, schema) as writer:
-        while group := list(islice(remaining, 1000)):
+        while group := list(islice(remaining, _PARQUET_GROUP_ROWS)):
             arrays = [
                 pa.array(list(map(_text, cells)) if kind is str else cells, types[kind], from_pandas=True)
                 for kind, cells in zip(layout.columns.values(), zip(*group, strict=True), strict=True)
@@ -128,7 +136,9 @@ def _write_workbook(path: Path, layout: Layout, rows: Iterable[Row]) -> None:
     places = {name: place for place, name in enumerate(layout.columns)}
     sheets = []
     for name, header in (layout.sheets or {"table": list(layout.columns)}).items():
-        widths = [_WIDTHS.get(column, max(len(column) + 4, 11)) for column in header]
+        widths = [
+            _WIDTHS.get(column, max(len(column) + _FILTER_BUTTON_WIDTH, _MIN_WIDTH)) for column in header
+        ]
         cells = [(column, places[title], layout.columns[title] is str) for column, title in enumerate(header)]
         sheets.append((add_sheet(name, header, widths, layout.frozen), cells))
 
@@ -148,11 +158,13 @@ def _write_workbook(path: Path, layout: Layout, rows: Iterable[Row]) -> None:
 
     appendices: dict[str, Sequence[Sequence[str]]] = {
         "definitions": layout.definitions,
-        "settings": [("setting", "value"), *layout.settings.items()],
+        "settings": [SETTINGS_HEADER, *layout.settings.items()],
     }
     for name, table in appendices.items():
         if len(table) > 1:
-            widths = [min(max(map(len, column)) + 2, 90) for column in zip(*table, strict=True)]
+            widths = [
+                min(max(map(len, column)) + _PADDING_WIDTH, _MAX_WIDTH) for column in zip(*table, strict=True)
+            ]
             sheet = add_sheet(name, table[0], widths, 0)
             for line, texts in enumerate(table[1:], 1):
                 for column, text in enumerate(texts):

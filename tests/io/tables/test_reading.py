@@ -105,3 +105,38 @@ def test_sheets_are_joined_by_identifier_after_one_was_sorted(tmp_path):
         sheet.append(row)
     book.save(tmp_path / "table.xlsx")
     assert read_feature_table(tmp_path / "table.xlsx").to_numpy().tolist() == [["a", 1, 10], ["b", 2, 20]]
+
+
+@pytest.mark.parametrize(
+    "name", ["PatientID", "Subject", "SubjectID", "case", "File Name", "image", "scan", "series", "Lesion ID"]
+)
+def test_an_identifier_is_text_under_every_alias(saved, name):
+    table = read_feature_table(saved(f"{name},centroid\n" + "0001,1\n" * 9 + "A17,2\n"))
+    assert table.iloc[[0, -1]].to_numpy().tolist() == [["0001", 1.0], ["A17", 2.0]]
+
+
+def joined(tmp_path, *sheets):
+    book = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(tmp_path / "table.xlsx")
+    return read_feature_table(tmp_path / "table.xlsx").to_numpy().tolist()
+
+
+@pytest.mark.parametrize("label", ["label", "diagnosis"])
+def test_a_label_may_be_corrected_on_the_first_sheet_alone(tmp_path, label):
+    first, second = [["path", label], ["a", "new"]], [["path", label, "two"], ["a", "old", 2]]
+    assert joined(tmp_path, first, second) == [["a", "new", 2]]
+
+
+def test_the_first_column_tells_apart_the_rows_of_one_subject(tmp_path):
+    first = [["number", "subject"], [1, "a"], [2, "a"]]
+    second = [["number", "subject", "two"], [2, "a", 20], [1, "a", 10]]
+    assert joined(tmp_path, first, second) == [[1, "a", 10], [2, "a", 20]]
+
+
+def test_an_unclosed_quote_in_a_long_file_is_named_by_its_row(saved):
+    with pytest.raises(InputError, match="quote opens in row 3"):
+        read(saved('patient_id,x_mm\na,1\n"b,2\n' + "c,3\n" * 50_000))
