@@ -21,6 +21,7 @@ from .nodules.detection.detector import detect_nodules as detect_nodules
 from .nodules.malignancy.scoring import predict_malignancy as predict_malignancy
 from .nodules.nodule import Nodule as Nodule
 from .nodules.outline.outliner import segment_nodule as segment_nodule
+from .scan import Acquisition as Acquisition
 from .scan import Scan as Scan
 from .segmentation.lungs import segment_lungs as segment_lungs
 from .studies.deep.study import study_deep as study_deep

@@ -1,5 +1,10 @@
-"""A CT volume with its geometry: the only code that knows the axis order."""
+"""A CT volume with its geometry and its acquisition.
 
+Arrays, indices and ``spacing_mm`` run (slice, row, column). Points, such as ``origin_mm`` and ``center_mm``,
+are DICOM patient (x, y, z). `Scan.to_world` and `Scan.to_index` go from one to the other.
+"""
+
+import datetime
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,9 +19,67 @@ if TYPE_CHECKING:
 
 Triple = tuple[float, float, float]
 
+# The lowest value of a loaded scan: the floor of CT's 12-bit scale, which air and padding are raised to.
 AIR_HU = -1024
+
+# What `why_not_hu` goes by. Ranges are open at both ends, and fractions are of the sampled voxels.
+_SAMPLES_PER_AXIS = 32
+_MAX_SCALED_VALUE = 10  # of z-scores, or of values scaled to 0..1
+_TOP_OF_8_BITS = (250, 255)
+_BELOW_WATER_HU = (AIR_HU, -40)  # lung and fat
+_SOFT_TISSUE_HU = (-200, 200)
+_SOFT_TISSUE_WITHOUT_INTERCEPT = (900, 1150)
+_DENSE_BONE_HU = (600, 850)
+_FAR_BELOW_AIR_HU = -1100
+_PADDING_SPREAD_HU = 10
+_ABOVE_ANY_TISSUE_HU = (4000, np.inf)
+_MAX_LUNG_HU = -300
+_TRACE_FRACTION = 0.005
+_SMALL_FRACTION = 0.02
+_LARGE_FRACTION = 0.25
 # A field this wide cannot lie inside a body without showing lung or air.
 _WIDE_FIELD_MM = 200
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """When and how a scan was made, as its DICOM files state it. What they do not state is None or "".
+
+    It holds no patient name or birth date.
+
+    Attributes
+    ----------
+    date : datetime.date or None
+        The day of the study, or failing that of the series or the acquisition.
+    study_uid : str
+        The Study Instance UID.
+    frame_of_reference_uid : str
+        Scans that share it have the same patient coordinates.
+    manufacturer : str
+        The maker of the equipment that wrote the files.
+    kernel : str
+        The reconstruction kernel. A backslash separates several values, as in DICOM.
+    slice_thickness_mm : float or None
+        The nominal thickness of the source images, which need not be the step between slices.
+    kvp : float or None
+        The tube's peak voltage in kV.
+    contrast : bool or None
+        True if the files record a contrast agent, by any route, and False if they say that there was none.
+        Most scans without contrast say nothing, which is None.
+
+    References
+    ----------
+    DICOM PS3.3, A.3, CT Image IOD, and C.7.6.4, Contrast/Bolus Module.
+    """
+
+    date: datetime.date | None = None
+    study_uid: str = ""
+    frame_of_reference_uid: str = ""
+    manufacturer: str = ""
+    kernel: str = ""
+    slice_thickness_mm: float | None = None
+    kvp: float | None = None
+    contrast: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +99,17 @@ class Planes:
     files: tuple[tuple[str, str], ...] = ()
     as_in_dicom: bool = False
 
+    @property
+    def normal(self) -> np.ndarray:
+        """A patient (x, y, z) direction at right angles to the images, of any length."""
+        return np.cross(self.row_step_mm, self.column_step_mm)
+
+    @property
+    def pixel_spacing_mm(self) -> tuple[float, float]:
+        """The distance between rows, and between columns."""
+        row_mm, column_mm = np.linalg.norm([self.row_step_mm, self.column_step_mm], axis=1).tolist()
+        return row_mm, column_mm
+
 
 class MaskSize(NamedTuple):
     """A mask's centroid as patient (x, y, z), and the volume of its voxels."""
@@ -45,6 +119,7 @@ class MaskSize(NamedTuple):
 
     @property
     def diameter_mm(self) -> float:
+        """The diameter of the sphere of equal volume."""
         return equal_diameter_mm(self.volume_mm3)
 
 
@@ -62,10 +137,14 @@ class Scan:
         Voxel size, in the order of ``hu``.
     origin_mm : tuple of float
         DICOM patient (x, y, z) of the centre of ``hu[0, 0, 0]``.
+    patient_id, series_uid : str
+        From DICOM, or from a volume file's name; "" if unknown.
     notes : tuple of str
         What loading repaired or left out.
     source : Planes or None
         The images it was loaded from, on which annotations and DICOM SEG objects are drawn.
+    acquisition : Acquisition
+        When and how it was made. Only DICOM states this.
 
     Examples
     --------
@@ -80,6 +159,7 @@ class Scan:
     series_uid: str = ""
     notes: tuple[str, ...] = ()
     source: Planes | None = None
+    acquisition: Acquisition = Acquisition()
 
     def __post_init__(self) -> None:
         if np.ndim(self.hu) != 3:
@@ -106,24 +186,49 @@ class Scan:
 
     @property
     def voxel_volume_mm3(self) -> float:
+        """The volume of one voxel."""
         return float(np.prod(self.spacing_mm))
 
     def to_world(self, index: ArrayLike) -> np.ndarray:
-        """Patient (x, y, z) in mm of fractional (slice, row, column) indices, shaped (..., 3)."""
+        """Where fractional (slice, row, column) indices, shaped (..., 3), lie in the patient.
+
+        Returns
+        -------
+        ndarray
+            Patient (x, y, z) in mm, shaped like ``index``.
+        """
         return (np.asarray(index, float) * self.spacing_mm)[..., ::-1] + self.origin_mm
 
     def to_index(self, point_mm: ArrayLike) -> np.ndarray:
-        """Fractional (slice, row, column) of patient (x, y, z) points in mm, shaped (..., 3)."""
+        """Where patient (x, y, z) points in mm, shaped (..., 3), lie in ``hu``.
+
+        Returns
+        -------
+        ndarray
+            Fractional (slice, row, column), shaped like ``point_mm``.
+        """
         return (np.asarray(point_mm, float) - self.origin_mm)[..., ::-1] / self.spacing_mm
 
     def crop(self, box: Box) -> "Scan":
-        """A view of ``hu[box]`` that keeps its patient coordinates."""
+        """Cut the scan to a box: a slice for each axis.
+
+        Returns
+        -------
+        Scan
+            A view of ``hu[box]`` that keeps its patient coordinates, and all else that the scan knows.
+        """
         corner = [part.indices(size)[0] for part, size in zip(box, self.hu.shape, strict=True)]
         x, y, z = self.to_world(corner).tolist()
         return replace(self, hu=self.hu[box], origin_mm=(x, y, z))
 
     def paste(self, box: Box, mask: np.ndarray) -> np.ndarray:
-        """The mask of ``hu[box]``, on the whole grid."""
+        """Put the mask of ``hu[box]`` on the whole grid.
+
+        Returns
+        -------
+        ndarray of bool
+            Shaped like ``hu``.
+        """
         full = np.zeros(self.hu.shape, bool)
         full[box] = mask
         return full
@@ -141,7 +246,13 @@ class Scan:
         return MaskSize((x, y, z), len(voxels) * self.voxel_volume_mm3)
 
     def to_sitk(self, mask: np.ndarray | None = None) -> "SimpleITK.Image":
-        """A SimpleITK image of the scan, or of a mask on its grid. ``load_scan`` takes one back."""
+        """Hand the scan, or a mask on its grid, to SimpleITK. ``load_scan`` takes an image back.
+
+        Returns
+        -------
+        SimpleITK.Image
+            A copy of the values, in patient coordinates.
+        """
         import SimpleITK
 
         image = SimpleITK.GetImageFromArray(self.hu if mask is None else self.as_labels(mask), isVector=False)
@@ -151,7 +262,13 @@ class Scan:
         return image
 
     def as_labels(self, mask: np.ndarray) -> np.ndarray:
-        """A bool or label mask as the smallest unsigned integers. Raises if it is not on this grid."""
+        """Check that a mask holds bools or whole-number labels on this grid, or raise `InputError`.
+
+        Returns
+        -------
+        ndarray
+            The mask as the smallest unsigned integers that hold it. It may share the mask's memory.
+        """
         mask = np.asarray(mask)
         if mask.shape != self.hu.shape:
             raise InputError(
@@ -160,12 +277,19 @@ class Scan:
             )
         if mask.dtype in (bool, np.uint8):
             return mask.view(np.uint8)
-        if not 0 <= mask.min() <= mask.max() < 2**32 or (mask.dtype.kind == "f" and (mask % 1).any()):
+        lowest, highest = mask.min().item(), mask.max().item()
+        is_in_range = lowest >= 0 and highest <= np.iinfo(np.uint32).max
+        if not is_in_range or (mask.dtype.kind == "f" and (mask % 1).any()):
             raise InputError("The mask has negative or fractional values. Pass bools or whole-number labels.")
-        return mask.astype(np.min_scalar_type(int(mask.max())), copy=False)
+        return mask.astype(np.min_scalar_type(int(highest)), copy=False)
 
     def require_hu(self) -> None:
-        """Raise `InputError` if the values are plainly not Hounsfield units."""
+        """Raise `InputError` if the values are plainly not Hounsfield units.
+
+        Returns
+        -------
+        None
+        """
         finding = why_not_hu(self.hu, min(np.multiply(self.hu.shape, self.spacing_mm)[1:]))
         if finding:
             raise InputError(
@@ -176,32 +300,47 @@ class Scan:
 
 
 def why_not_hu(values: np.ndarray, field_mm: float) -> str:
-    """What shows that a volume ``field_mm`` wide is not in HU, or "". Judged from some 20,000 voxels."""
-    sample = values[tuple(slice(size // 64, None, size // 32 + 1) for size in values.shape)].astype("f4")
+    """What shows that a volume ``field_mm`` wide is not in HU, or "". Judged from an even sample."""
+    lattice = tuple(
+        slice(size // (2 * _SAMPLES_PER_AXIS), None, size // _SAMPLES_PER_AXIS + 1) for size in values.shape
+    )
+    sample = values[lattice].astype(np.float32)
     low, high = sample.min(), sample.max()
-    if not np.isfinite(low + high):
+    if not np.isfinite([low, high]).all():
         return "some are not numbers"
     if low == high:
         return ""
 
-    def share(start: float, stop: float) -> float:
+    def fraction(start: float, stop: float) -> float:
         return np.count_nonzero((sample > start) & (sample < stop)) / sample.size
 
-    fills_8_bits = low >= 0 and high <= 255 and values.min() == 0 and 250 <= values.max() <= 255
     span = f"they run from {low:.4g} to {high:.4g}"
-    if (low >= -10 and high <= 10) or values.dtype.itemsize == 1 or fills_8_bits:
+    if max(-low, high) <= _MAX_SCALED_VALUE or values.dtype.itemsize == 1 or _fills_8_bits(values, sample):
         return f"{span}, as after scaling or in a mask"
-    if share(AIR_HU, -40) < 0.005 and share(900, 1150) > max(0.02, share(600, 850)):
+    # A crop of bone has values near 1000 too, but more of them below.
+    peaks_at_1000 = fraction(*_SOFT_TISSUE_WITHOUT_INTERCEPT) > max(
+        _SMALL_FRACTION, fraction(*_DENSE_BONE_HU)
+    )
+    if peaks_at_1000 and fraction(*_BELOW_WATER_HU) < _TRACE_FRACTION:
         return "soft tissue lies near 1000 instead of 0, as when an intercept of -1024 is missing"
     # Padding is one value, whereas air that was shifted down keeps its noise.
-    if share(low + 10, -1100) > 0.25 and share(-200, 200) < 0.02:
+    shifted_air = fraction(low + _PADDING_SPREAD_HU, _FAR_BELOW_AIR_HU)
+    if shifted_air > _LARGE_FRACTION and fraction(*_SOFT_TISSUE_HU) < _SMALL_FRACTION:
         return "much lies far below air, as when an intercept was applied twice"
-    if share(4000, np.inf) > 0.5 or (field_mm >= _WIDE_FIELD_MM and low > -300):
+    is_mostly_too_dense = fraction(*_ABOVE_ANY_TISSUE_HU) > 1 / 2
+    if is_mostly_too_dense or (field_mm >= _WIDE_FIELD_MM and low > _MAX_LUNG_HU):
         return f"{span}, with no air or lung near -1000"
     return ""
 
 
+def _fills_8_bits(values: np.ndarray, sample: np.ndarray) -> bool:
+    """Whether the values run from 0 to about 255. The sample spares most volumes a look at every voxel."""
+    near_top, top = _TOP_OF_8_BITS
+    return sample.min() >= 0 and sample.max() <= top and values.min() == 0 and near_top <= values.max() <= top
+
+
 def describe_grid(shape: tuple[int, ...], spacing_mm: ArrayLike) -> str:
+    """A volume's size and its voxels' size, in words."""
     sizes = " x ".join(f"{step:.4g}" for step in np.asarray(spacing_mm))
     return f"{' x '.join(map(str, shape))} voxels of {sizes} mm"
 

@@ -15,9 +15,14 @@ from typing import IO, NamedTuple, cast
 from isal import isal_zlib
 
 from ctlung.errors import InputError
-from ctlung.io.limits import MAX_ARCHIVE_BYTES, MAX_FILE_BYTES
+from ctlung.io.limits import GIB, MAX_ARCHIVE_BYTES, MAX_FILE_BYTES
 
 PathLike = str | os.PathLike[str]
+# How much of a file is read to tell what it is. The header of most CT slices fits in it.
+START_BYTES = 8192
+DICOM_PREAMBLE_BYTES = 128
+DICOM_PREFIX = b"DICM"
+_ZIP_ENCRYPTED_FLAG = 0x1
 _INFLATE_ERRORS = (zlib.error, cast(type[Exception], isal_zlib.error))
 # RuntimeError is how SimpleITK reports any fault, and zipfile an unknown compression.
 READ_ERRORS = (OSError, EOFError, KeyError, RuntimeError, UnicodeError, zipfile.BadZipFile, *_INFLATE_ERRORS)
@@ -75,15 +80,26 @@ class Opener(ExitStack):
         sizes = [entry.file_size for entry in entries]
         if sum(sizes) > MAX_ARCHIVE_BYTES or max(sizes, default=0) > MAX_FILE_BYTES:
             raise InputError(
-                f"{path}: unpacks to {sum(sizes) >> 30} GiB, past the limit of {MAX_ARCHIVE_BYTES >> 30} "
-                f"GiB in all and {MAX_FILE_BYTES >> 30} GiB a file. Unpack the series you need."
+                f"{path}: unpacks to {sum(sizes) // GIB} GiB, past the limit of {MAX_ARCHIVE_BYTES // GIB} "
+                f"GiB in all and {MAX_FILE_BYTES // GIB} GiB a file. Unpack the series you need."
             )
-        if any(entry.flag_bits & 1 for entry in entries):
+        if any(entry.flag_bits & _ZIP_ENCRYPTED_FLAG for entry in entries):
             raise InputError(f"{path}: the ZIP archive needs a password. Unpack it first.")
         return sorted(File(path, entry.filename) for entry in entries)
 
 
+def has_dicom_preamble(start: bytes) -> bool:
+    return start.startswith(DICOM_PREFIX, DICOM_PREAMBLE_BYTES)
+
+
+def is_dicom(start: bytes) -> bool:
+    """Whether a file's first bytes are DICOM's, with or without the preamble."""
+    # Without it, a file begins with the little-endian tag of a low element of group 2 or 8.
+    return has_dicom_preamble(start) or (start[:2] in (b"\x02\0", b"\x08\0") and start[3:4] == b"\0")
+
+
 def existing(path: PathLike) -> Path:
+    """The path with ``~`` expanded. Raises `InputError` if nothing is there."""
     path = Path(path).expanduser()
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")

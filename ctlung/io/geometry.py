@@ -11,7 +11,7 @@ from ctlung.io.limits import check_volume_size
 from ctlung.scan import Planes, Scan, describe_grid
 
 # Grids that stay within this share of a voxel of each other differ only by rounding.
-ROUNDING = 0.25
+ROUNDING_VOXELS = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,27 +19,30 @@ class Grid:
     """Voxel ``index`` lies at patient ``origin + index @ steps``."""
 
     shape: tuple[int, ...]
-    origin: np.ndarray
-    steps: np.ndarray
+    origin_mm: np.ndarray
+    steps_mm: np.ndarray
 
     @classmethod
     def of(cls, scan: Scan) -> "Grid":
         return cls(scan.hu.shape, np.array(scan.origin_mm, float), scan.to_world(np.eye(3)) - scan.origin_mm)
 
     @property
-    def spacing(self) -> np.ndarray:
-        return np.linalg.norm(self.steps, axis=1)
+    def spacing_mm(self) -> np.ndarray:
+        return np.linalg.norm(self.steps_mm, axis=1)
 
     def corners(self) -> np.ndarray:
-        return self.origin + np.array(list(itertools.product(*[(0, n - 1) for n in self.shape]))) @ self.steps
+        return (
+            self.origin_mm
+            + np.array(list(itertools.product(*[(0, n - 1) for n in self.shape]))) @ self.steps_mm
+        )
 
     def planes(self) -> Planes:
-        origins = self.origin + np.arange(self.shape[0])[:, None] * self.steps[0]
-        return Planes(origins, self.steps[1], self.steps[2], (self.shape[1], self.shape[2]))
+        origins = self.origin_mm + np.arange(self.shape[0])[:, None] * self.steps_mm[0]
+        return Planes(origins, self.steps_mm[1], self.steps_mm[2], (self.shape[1], self.shape[2]))
 
     def axes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The order of axes nearest to (z, y, x), and which of them must then be reversed."""
-        along = (self.steps / self.spacing[:, None])[:, ::-1].tolist()
+        along = (self.steps_mm / self.spacing_mm[:, None])[:, ::-1].tolist()
         order = max(
             itertools.permutations(range(3)),
             key=lambda order: sum(abs(along[axis][place]) for place, axis in enumerate(order)),
@@ -50,7 +53,7 @@ class Grid:
         """The same voxels, indexed as nearly like a scan as flips and swaps can make them."""
         order, flips = self.axes()
         shape = tuple(self.shape[axis] for axis in order)
-        origin, steps = self.origin, self.steps[list(order)]
+        origin, steps = self.origin_mm, self.steps_mm[list(order)]
         for axis in flips:
             origin = origin + (shape[axis] - 1) * steps[axis]
             steps[axis] *= -1
@@ -58,31 +61,34 @@ class Grid:
 
     def skewed_axes(self) -> np.ndarray:
         """For an upright grid: [i, j] tells whether going along axis i drifts along patient axis j."""
-        steps = self.steps[:, ::-1]
+        steps = self.steps_mm[:, ::-1]
         drift = np.abs(steps - np.diag(np.diag(steps))) * (np.array(self.shape)[:, None] - 1)
-        return drift > ROUNDING * self.spacing
+        return drift > ROUNDING_VOXELS * self.spacing_mm
 
     def tilt_degrees(self) -> float:
         """For an upright grid: the largest angle between one of its axes and the patient's."""
-        return float(np.degrees(np.arccos(min(1, *np.diag(self.steps[:, ::-1]) / self.spacing))))
+        return float(np.degrees(np.arccos(min(1, *np.diag(self.steps_mm[:, ::-1]) / self.spacing_mm))))
 
     def axial(self) -> "Grid":
         """The axial grid that holds all of this one."""
         grid = self.upright()
-        steps = np.diag(grid.spacing)[:, ::-1]
+        steps = np.diag(grid.spacing_mm)[:, ::-1]
         if not grid.skewed_axes().any():
-            return Grid(grid.shape, grid.origin, steps)
+            return Grid(grid.shape, grid.origin_mm, steps)
         corners = grid.corners()
-        spans = np.ptp(corners, axis=0)[::-1] / grid.spacing
+        spans = np.ptp(corners, axis=0)[::-1] / grid.spacing_mm
         return Grid(tuple(math.ceil(span - 0.01) + 1 for span in spans), corners.min(axis=0), steps)
 
     def __str__(self) -> str:
-        first, directions = self.origin.round(2).tolist(), (self.steps / self.spacing[:, None]).round(3) + 0.0
-        return f"{describe_grid(self.shape, self.spacing)}, from {first} along {directions.tolist()}"
+        first, directions = (
+            self.origin_mm.round(2).tolist(),
+            (self.steps_mm / self.spacing_mm[:, None]).round(3) + 0.0,
+        )
+        return f"{describe_grid(self.shape, self.spacing_mm)}, from {first} along {directions.tolist()}"
 
     def matches(self, other: "Grid") -> bool:
         return self.shape == other.shape and bool(
-            (np.abs(self.corners() - other.corners())[:, ::-1] <= ROUNDING * other.spacing).all()
+            (np.abs(self.corners() - other.corners())[:, ::-1] <= ROUNDING_VOXELS * other.spacing_mm).all()
         )
 
 
@@ -102,9 +108,12 @@ def to_axial(values: np.ndarray, grid: Grid, outside: float, name: object) -> np
         return values
     target = grid.axial()
     check_volume_size(target.shape, name)
-    inverse = np.linalg.inv(grid.steps)
+    inverse = np.linalg.inv(grid.steps_mm)
     # Rounded, so that a slice exactly on the edge does not fall outside.
-    matrix, offset = (target.steps @ inverse).round(9), ((target.origin - grid.origin) @ inverse).round(6)
+    matrix, offset = (
+        (target.steps_mm @ inverse).round(9),
+        ((target.origin_mm - grid.origin_mm) @ inverse).round(6),
+    )
     result = np.empty(target.shape, values.dtype)
     rows_stay_whole = not (skewed[2].any() or skewed[:, 2].any()) and target.shape[2] == grid.shape[2]
     sample = _sample_rows if rows_stay_whole else _sample_voxels

@@ -69,7 +69,7 @@ def build_scan(
 ) -> Scan:
     """Turn padding to air in place, even out the slices, and bring them to the axial grid."""
     upright, axial = grid.upright(), grid.axial()
-    finding = why_not_hu(values, min((upright.spacing * upright.shape)[1:]))
+    finding = why_not_hu(values, min((upright.spacing_mm * upright.shape)[1:]))
     if finding:
         notes += (f"The values are not Hounsfield units: {finding}.",)
     elif (lowest := _raise_to_air(values)) < AIR_HU:
@@ -86,8 +86,8 @@ def build_scan(
     elif order != (0, 1, 2) or set(flips) - {0}:
         notes += ("The slices are stored flipped or turned, and were put in the standard orientation.",)
     hu = to_axial(values, grid, values.min() if finding else AIR_HU, name)
-    x, y, z = axial.origin.tolist()
-    between, down, across = axial.spacing.round(9).tolist()
+    x, y, z = axial.origin_mm.tolist()
+    between, down, across = axial.spacing_mm.round(9).tolist()
     return Scan(hu, (between, down, across), (x, y, z), patient_id, series_uid, notes, source)
 
 

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from ctlung.errors import InputError
-from ctlung.io.dicom.header import Header, is_dicom, read_header
+from ctlung.io.dicom.header import Header, read_header
 from ctlung.io.dicom.series import NOT_DICOM, Series, sort_series
 from ctlung.io.dicom.stack import Stack
-from ctlung.io.files import READ_ERRORS, File, Opener, PathLike, existing, walk
+from ctlung.io.files import READ_ERRORS, File, Opener, PathLike, existing, is_dicom, walk
 from ctlung.io.hounsfield import Rescale
 from ctlung.io.volumes.reading import data_files, identify, load_volume, read_grid, read_volume, volume_suffix
 from ctlung.scan import Scan, describe_grid
@@ -190,7 +190,7 @@ def _dicom_source(series: Series) -> ScanSource:
     if stack:
         try:
             axial = stack.grid.axial()
-            grid = describe_grid(axial.shape, axial.spacing)
+            grid = describe_grid(axial.shape, axial.spacing_mm)
             stack.check()
         except InputError as error:
             problem = problem or str(error)
@@ -244,4 +244,4 @@ def _inspect_volume(file: File, key: str, alone: bool) -> tuple[str, bool]:
         stored = read_volume(file).stored
         sample = stored.ravel()[:: stored.size // 100_000 + 1]
         is_mask = bool(sample.min() >= 0) and len(np.unique(sample)) <= 128
-    return describe_grid(axial.shape, axial.spacing), is_mask
+    return describe_grid(axial.shape, axial.spacing_mm), is_mask

@@ -169,11 +169,6 @@ class _Values(dict[str, Any]):
         return int.from_bytes(self[keyword][:2], "big" if big else "little") if keyword in self else default
 
 
-def is_dicom(start: bytes) -> bool:
-    """Whether a file's first bytes are DICOM's, with or without the preamble."""
-    return start[128:132] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
-
-
 def read_header(file: File, stream: IO[bytes], start: bytes, size: int) -> Header:
     """Read on from the first bytes, ``start``, only as far as the pixels."""
     while True:

@@ -89,7 +89,7 @@ class Stack:
         origins, heights = self.planes.origins_mm, self.spacing.heights
         aside = origins - heights[:, None] * self._advance
         shifts = np.linalg.norm(aside - np.median(aside, axis=0), axis=1)
-        if shifts.max() > max(0.5 * self.grid.spacing[1:].min(), 0.15):
+        if shifts.max() > max(0.5 * self.grid.spacing_mm[1:].min(), 0.15):
             raise InputError(
                 f"{self.frames[shifts.argmax()].file}: the slice lies {shifts.max():.3g} mm to the side of "
                 "the others in its series. Export the series again, with one field of view."
@@ -137,7 +137,7 @@ class Stack:
         rescales = [combined(frame.rescale, rescale) for frame in self.frames]
         notes = self.repairs() + rescale_note(rescale)
         whole = all(gain.is_integer() and shift.is_integer() for gain, shift in rescales)
-        stored = Grid((len(self.frames), *self.planes.shape), self.grid.origin, self.grid.steps)
+        stored = Grid((len(self.frames), *self.planes.shape), self.grid.origin_mm, self.grid.steps_mm)
         # Filled through a view, so that a flipped series needs no second copy.
         values = as_stored(np.empty(stored.upright().shape, np.int16 if whole else np.float32), stored)
         notes += read_hu(self.frames, rescales, values)

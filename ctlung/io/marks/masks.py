@@ -1,73 +1,106 @@
-"""Masks on a scan's grid, to and from files."""
+"""Load a mask of any format onto a scan's grid, and save one."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ctlung.errors import InputError
 from ctlung.io.atomic import atomic_files
-from ctlung.io.files import File, PathLike, existing
-from ctlung.io.geometry import Grid, to_axial
-from ctlung.io.marks.placing import paste
+from ctlung.io.files import READ_ERRORS, PathLike, existing, walk
+from ctlung.io.geometry import Grid
+from ctlung.io.marks.formats import format_of_file, mask_formats
 from ctlung.io.volumes.nifti import write_nifti
-from ctlung.io.volumes.reading import VOLUME_SUFFIXES, read_volume, volume_suffix
+from ctlung.io.volumes.reading import VOLUME_SUFFIXES, volume_suffix
 from ctlung.scan import Scan
 
 
 def load_mask(path: PathLike, scan: Scan, label: int | None = None) -> np.ndarray:
-    """A bool mask on the scan's grid, from NIfTI, NRRD, MetaImage or DICOM SEG.
+    """Load a mask from NIfTI, NRRD, MetaImage or DICOM SEG onto a scan's grid.
 
     Flips, swapped axes and rounding are undone. Any other difference in geometry raises `InputError`.
-    ``label`` picks one value or segment number; by default all but 0 are taken.
+
+    Parameters
+    ----------
+    path : path
+        The file, or a folder that holds nothing else.
+    scan : Scan
+        The scan that it was drawn on.
+    label : int, optional
+        One value or segment number. By default all but 0 are taken.
+
+    Returns
+    -------
+    ndarray of bool
+        Shaped like ``scan.hu``.
+
+    References
+    ----------
+    DICOM PS3.3, A.51, Segmentation IOD.
     """
-    labels = _read(path, scan, label, merge=True)
-    if label is None:
-        return labels != 0
-    if not (mask := labels == label).any():
+    mask, *others = (layer != 0 if label is None else layer == label for layer in _read_layers(path, scan))
+    for other in others:
+        mask |= other
+    if label is not None and not mask.any():
         raise InputError(f"{path}: no voxel has label {label}. Choose one that it holds, or none.")
     return mask
 
 
 def load_labels(path: PathLike, scan: Scan) -> np.ndarray:
-    """Like `load_mask`, but as unsigned integers that keep each label or segment number."""
-    return _read(path, scan, None, merge=False)
+    """Like `load_mask`, but keep each label or segment number. Segments that overlap raise `InputError`.
+
+    Returns
+    -------
+    ndarray of unsigned int
+        Shaped like ``scan.hu``, with 0 outside every label.
+    """
+    layers = _read_layers(path, scan)
+    if len(layers) > 1:
+        raise InputError(f"{path}: its segments overlap. Load each with load_mask(..., label=).")
+    return layers[0]
 
 
-def _read(path: PathLike, scan: Scan, segment: int | None, merge: bool) -> np.ndarray:
-    path = existing(path)
-    if not (volume_suffix(path) and path.is_file()):
-        from ctlung.io.marks.dicom_seg import read_seg
-
-        return read_seg(path, scan, segment, merge)
-    volume = read_volume(File(str(path)))
-    values, grid = volume.stored, volume.grid
-    if volume.rescale != (1, 0):
-        values = values * np.float32(volume.rescale[0]) + np.float32(volume.rescale[1])
-    if values.dtype.kind != "u":
-        whole = np.rint(values) if values.dtype.kind == "f" else values
-        if not whole.min() >= 0 or (whole is not values and np.abs(whole - values).max() > 0.01):
-            raise InputError(
-                f"{path}: has negative or fractional values, so it is not a mask. "
-                "Check that scan and mask are not swapped, or threshold it."
-            )
-        values = whole
-    values = values.astype(np.min_scalar_type(int(values.max())), copy=volume.owner is not None)
-    if not grid.upright().skewed_axes().any() and grid.axial().matches(Grid.of(scan)):
-        return to_axial(values, grid, 0, path)
-    # A mask drawn on the source images of a scan that was resampled or cropped since.
-    source = scan.source
-    if source and sorted(grid.shape) == sorted((len(source.origins_mm), *source.shape)):
-        labels = paste(values, grid.planes(), source, scan)
-        if labels is not None:
-            return labels
-    raise InputError(
-        f"{path}: the mask's geometry is not the scan's. Mask: {grid.upright()}. Scan: {Grid.of(scan)}. "
-        "Check that they belong together, or resample the mask to scan.to_sitk()."
-    )
+def _read_layers(path: PathLike, scan: Scan) -> Sequence[np.ndarray]:
+    """A file's label volumes on the scan's grid: several if its regions overlap."""
+    files = [Path(file.path) for file in walk(existing(path))]
+    mask_format = format_of_file(files[0]) if len(files) == 1 else None
+    if mask_format is None:
+        names = ", ".join(known.name for known in mask_formats())
+        raise InputError(f"{path}: is not a mask. Give one file in one of these formats: {names}.")
+    try:
+        layers = mask_format.read(files[0], scan)
+    except InputError:
+        raise
+    except (ValueError, *READ_ERRORS) as error:
+        raise InputError(
+            f"{path}: cannot be read as {mask_format.name} ({error}). Copy or export it again."
+        ) from error
+    try:
+        return [scan.as_labels(layer) for layer in layers]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
 def save_mask(mask: np.ndarray, scan: Scan, path: PathLike) -> None:
-    """Write a bool or label mask in patient coordinates, as NIfTI, NRRD or MetaImage by the path's ending."""
+    """Write a mask in patient coordinates, as NIfTI, NRRD or MetaImage.
+
+    Parameters
+    ----------
+    mask : ndarray
+        Bools or whole-number labels, shaped like ``scan.hu``.
+    scan : Scan
+        The scan that gives it its geometry.
+    path : path
+        Its ending chooses the format: .nii, .nii.gz, .nrrd, .nhdr, .mha or .mhd.
+
+    Returns
+    -------
+    None
+
+    References
+    ----------
+    The NIfTI-1 header, as ``nifti1.h`` defines it.
+    """
     if not str(path).endswith(VOLUME_SUFFIXES):
         raise InputError(f"{path}: end the mask's name in one of {', '.join(VOLUME_SUFFIXES)}.")
     path, labels = Path(path).expanduser(), scan.as_labels(mask)

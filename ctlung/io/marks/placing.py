@@ -5,113 +5,140 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ctlung.boxes import Box, bounding_box
-from ctlung.io.geometry import ROUNDING, Grid
+from ctlung.boxes import Box, bounding_box, box_between, corner_of, shape_of
+from ctlung.io.geometry import ROUNDING_VOXELS, Grid
 from ctlung.scan import Planes, Scan
+
+# Floating-point error must not move a voxel that lies exactly on a border to its other side.
+_BORDER_VOXELS = 1e-3
+_BORDER_DECIMALS = 3
+_NEGLIGIBLE_STEP = 1e-9
 
 
 class PlaneSpace:
-    """Converts between patient coordinates and the (image, row, column) of parallel images."""
+    """Converts between patient coordinates and the (image, row, column) of parallel images.
+
+    Each image owns the space up to halfway to its neighbours. The outer two reach ``thickness_mm / 2`` out.
+    """
 
     def __init__(self, planes: Planes, thickness_mm: float) -> None:
-        origins = planes.origins_mm
         self.planes, self.thickness_mm = planes, thickness_mm
-        normal = np.cross(planes.row_step_mm, planes.column_step_mm)
-        span = origins[-1] - origins[0] if len(origins) > 1 else normal
-        steps = np.array([span / np.linalg.norm(span), planes.row_step_mm, planes.column_step_mm])
-        self._inverse = np.linalg.inv(steps)
-        # How far along the stack each image lies, in mm, and where its share of space begins and ends.
-        self._along = self.locate(origins)[:, 0]
-        middles = (self._along[1:] + self._along[:-1]) / 2
-        self._edges = np.concatenate([[-thickness_mm / 2], middles, [self._along[-1] + thickness_mm / 2]])
-        self._steps = steps
+        origins_mm = planes.origins_mm
+        # Under gantry tilt, the stack does not run along the images' normal.
+        span = origins_mm[-1] - origins_mm[0] if len(origins_mm) > 1 else planes.normal
+        # The moves in patient (x, y, z) for a millimetre along the stack, a row and a column.
+        self._steps_mm = np.array([span / np.linalg.norm(span), planes.row_step_mm, planes.column_step_mm])
+        self._inverse = np.linalg.inv(self._steps_mm)
+        self._depths_mm = self.locate(origins_mm)[:, 0]
+        halfway_mm = (self._depths_mm[1:] + self._depths_mm[:-1]) / 2
+        self._borders_mm = np.concatenate(
+            [[-thickness_mm / 2], halfway_mm, [self._depths_mm[-1] + thickness_mm / 2]]
+        )
 
     def locate(self, points_mm: np.ndarray) -> np.ndarray:
         """(mm along the stack, row, column) of patient points."""
         return (points_mm - self.planes.origins_mm[0]) @ self._inverse
 
     def nearest_pixels(self, points_mm: np.ndarray) -> tuple[np.ndarray, float]:
-        """The (image, row, column) nearest to each point, and the worst miss as a share of a voxel."""
-        place = self.locate(points_mm)
-        image = (np.searchsorted(self._edges, place[:, 0]) - 1).clip(0, len(self._along) - 1)
-        pixel = np.rint(place[:, 1:]).clip(0, np.subtract(self.planes.shape, 1))
-        between = np.abs(place[:, 0] - self._along[image]) / np.diff(self._edges)[image]
-        return np.column_stack([image, pixel]).astype(int), max(
-            between.max(), np.abs(place[:, 1:] - pixel).max()
-        )
+        """The (image, row, column) nearest to each point, and the worst miss as a fraction of a voxel."""
+        located = self.locate(points_mm)
+        depths_mm, in_plane = located[:, 0], located[:, 1:]
+        images = self._image_at(depths_mm).clip(0, len(self._depths_mm) - 1)
+        pixels = np.rint(in_plane).clip(0, np.subtract(self.planes.shape, 1))
+        off_plane = np.abs(depths_mm - self._depths_mm[images]) / np.diff(self._borders_mm)[images]
+        worst_miss = max(off_plane.max(), np.abs(in_plane - pixels).max())
+        return np.column_stack([images, pixels]).astype(int), worst_miss
 
     def to_world(self, image: int, row: float, column: float) -> np.ndarray:
-        return self.planes.origins_mm[image] + np.array([row, column]) @ self._steps[1:]
+        """Patient (x, y, z) of a place on one image."""
+        return self.planes.origins_mm[image] + np.array([row, column]) @ self._steps_mm[1:]
 
     def place(self, block: np.ndarray, corner: np.ndarray, scan: Scan) -> tuple[Box, np.ndarray]:
         """Sample, by nearest neighbour, a block that starts at (image, row, column) ``corner``.
 
         Returns a box of the scan, which may be empty, and the values in it.
         """
-        end = corner + block.shape
-        limits = [self._edges[[corner[0], end[0]]], *(np.column_stack([corner, end])[1:] - 0.5)]
-        hull = scan.to_index(
-            self.planes.origins_mm[0] + np.array([*itertools.product(*limits)]) @ self._steps
-        )
-        start = np.ceil(hull.min(axis=0) - 1e-3).astype(int).clip(0, scan.hu.shape)
-        stop = (np.floor(hull.max(axis=0) + 1e-3).astype(int) + 1).clip(start, scan.hu.shape)
-        result = np.zeros(stop - start, block.dtype)
-        padded = np.pad(block, 1)
-        matrix = Grid.of(scan).steps @ self._inverse
-        rows, columns = np.ogrid[: result.shape[1], : result.shape[2]]
+        box = self._box_in_scan(corner, corner + block.shape, scan)
+        result = np.zeros(shape_of(box), block.dtype)
+        # Whatever falls outside the block is clipped to this rim of zeros.
+        padded, padded_corner = np.pad(block, 1), corner - 1
+        # [i, j] is how far coordinate j of `locate` moves for one voxel along the scan's axis i.
+        steps = Grid.of(scan).steps_mm @ self._inverse
         for k, target in enumerate(result):
-            first = self.locate(scan.to_world(np.add(start, (k, 0, 0))))
-            # Leaving out the zero terms keeps the indices of an untilted scan one-dimensional.
-            along, row, column = (
-                first[axis]
-                + sum(n * m for n, m in zip((rows, columns), matrix[1:, axis], strict=True) if abs(m) > 1e-9)
-                for axis in range(3)
+            first = self.locate(scan.to_world(np.add(corner_of(box), (k, 0, 0))))
+            depths_mm, rows, columns = (_ramp(first[j], steps[1:, j], target.shape) for j in range(3))
+            nearest = (self._image_at(np.round(depths_mm, _BORDER_DECIMALS)), np.rint(rows), np.rint(columns))
+            index = tuple(
+                np.clip(along - start, 0, size - 1).astype(int)
+                for along, start, size in zip(nearest, padded_corner, padded.shape, strict=True)
             )
-            index = (np.searchsorted(self._edges, np.round(along, 3)) - 1, np.rint(row), np.rint(column))
-            target[...] = padded[
-                tuple(
-                    np.clip(i - c + 1, 0, n + 1).astype(int)
-                    for i, c, n in zip(index, corner, block.shape, strict=True)
-                )
-            ]
-        return tuple(map(slice, start.tolist(), stop.tolist())), result
+            target[...] = padded[index]
+        return box, result
+
+    def _image_at(self, depths_mm: np.ndarray) -> np.ndarray:
+        """The image that owns each depth: -1 before the first, and their number after the last."""
+        return np.searchsorted(self._borders_mm, depths_mm) - 1
+
+    def _box_in_scan(self, start: np.ndarray, stop: np.ndarray, scan: Scan) -> Box:
+        """The box of the scan that covers the pixels from (image, row, column) ``start`` up to ``stop``."""
+        pixel_borders = np.column_stack([start, stop])[1:] - 0.5
+        vertices = np.array(list(itertools.product(self._borders_mm[[start[0], stop[0]]], *pixel_borders)))
+        in_scan = scan.to_index(self.planes.origins_mm[0] + vertices @ self._steps_mm)
+        first = np.ceil(in_scan.min(axis=0) - _BORDER_VOXELS).clip(0, scan.hu.shape)
+        last = np.floor(in_scan.max(axis=0) + _BORDER_VOXELS)
+        return box_between(first, (last + 1).clip(first, scan.hu.shape))
+
+
+def _ramp(first: float, steps: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """``first + steps @ (row, column)`` for each pixel, in the least array that broadcasts to ``shape``."""
+    change = np.zeros((1, 1))
+    for index, step in zip(np.indices(shape, sparse=True), steps, strict=True):
+        if abs(step) > _NEGLIGIBLE_STEP:
+            change = change + index * step
+    return first + change
 
 
 def space_of(planes: Planes, scan: Scan) -> PlaneSpace:
     """The space of the images a scan was loaded from, or of its own slices."""
-    normal = np.cross(planes.row_step_mm, planes.column_step_mm)
-    return PlaneSpace(planes, scan.spacing_mm[::-1][np.abs(normal).argmax()])
+    spacing_xyz_mm = scan.spacing_mm[::-1]
+    return PlaneSpace(planes, spacing_xyz_mm[np.abs(planes.normal).argmax()])
 
 
-def paste(images: Iterable[np.ndarray], drawn: Planes, onto: Planes, scan: Scan) -> np.ndarray | None:
+def place_images(images: Iterable[np.ndarray], drawn: Planes, onto: Planes, scan: Scan) -> np.ndarray | None:
     """Label images, lying at ``drawn``, as a volume on the scan's grid. Higher labels cover lower ones.
 
     Returns None unless their pixels are pixels of ``onto``, up to flips, a transposition and rounding.
     """
     space = space_of(onto, scan)
-    last = np.subtract(drawn.shape, 1)
-    sides = np.array([[0, 0, 0], last[0] * drawn.row_step_mm, last[1] * drawn.column_step_mm])
-    pixels, miss = space.nearest_pixels((drawn.origins_mm[:, None] + sides).reshape(-1, 3))
-    pixels = pixels.reshape(-1, 3, 3)
-    moves = pixels[:, 1:] - pixels[:, :1]
-    straight = np.array([[0, last[0], 0], [0, 0, last[1]]])
-    transposed = not np.array_equal(np.abs(moves[0]), straight)
-    if miss > ROUNDING or (np.abs(moves) != (straight[:, [0, 2, 1]] if transposed else straight)).any():
+    last_row, last_column = np.subtract(drawn.shape, 1)
+    # Three corners fix an image: its first pixel, and the ends of its first column and its first row.
+    to_corners_mm = np.array([[0, 0, 0], last_row * drawn.row_step_mm, last_column * drawn.column_step_mm])
+    corners, worst_miss = space.nearest_pixels((drawn.origins_mm[:, None] + to_corners_mm).reshape(-1, 3))
+    corners = corners.reshape(-1, 3, 3)
+    # For each image, its two sides as moves in (image, row, column) of ``onto``.
+    sides = corners[:, 1:] - corners[:, :1]
+    is_straight = (np.abs(sides) == [[0, last_row, 0], [0, 0, last_column]]).all()
+    is_transposed = not is_straight and (np.abs(sides) == [[0, 0, last_row], [0, last_column, 0]]).all()
+    if worst_miss > ROUNDING_VOXELS or not (is_straight or is_transposed):
         return None
-    flips = tuple(np.flatnonzero(moves[0].sum(axis=1) < 0).tolist())
-    starts = pixels.min(axis=1)
-    corner = starts.min(axis=0)
-    block = None
-    for image, (k, row, column) in zip(images, starts - corner, strict=True):
-        if block is None:
-            block = np.zeros(pixels.max(axis=(0, 1)) - corner + 1, image.dtype)
-        image = np.flip(image, flips).T if transposed else np.flip(image, flips)
-        target = block[k, row : row + image.shape[0], column : column + image.shape[1]]
-        np.maximum(target, image, out=target)
-    assert block is not None
+    flips = tuple(np.flatnonzero(sides[0].sum(axis=1) < 0).tolist())
+    turned = (np.flip(image, flips).T if is_transposed else np.flip(image, flips) for image in images)
+    block_start, block_stop = corners.min(axis=(0, 1)), corners.max(axis=(0, 1)) + 1
+    block = _stacked(turned, corners.min(axis=1) - block_start, block_stop - block_start)
     labels = np.zeros(scan.hu.shape, block.dtype)
     if block.any():
         filled = bounding_box(block)
-        box, values = space.place(block[filled], corner + [part.start for part in filled], scan)
+        box, values = space.place(block[filled], block_start + corner_of(filled), scan)
         labels[box] = values
     return labels
+
+
+def _stacked(images: Iterable[np.ndarray], starts: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    """A block of ``shape`` with each image at its (image, row, column) of ``starts``."""
+    images = iter(images)
+    first = next(images)
+    block = np.zeros(shape, first.dtype)
+    for image, (k, row, column) in zip(itertools.chain([first], images), starts, strict=True):
+        target = block[k, row : row + image.shape[0], column : column + image.shape[1]]
+        np.maximum(target, image, out=target)
+    return block

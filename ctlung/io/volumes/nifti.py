@@ -43,7 +43,7 @@ def read_nifti(path: Path, grid: Grid) -> Volume:
     affine = np.reshape(struct.unpack_from(order + "12f", header, 280), (3, 4)) * _TO_DICOM
     sheared = Grid(grid.shape, affine[:, 3], affine[:, :3].T[::-1])
     # ITK cannot hold the shear of a tilted gantry, and falls back on the qform, which lacks it.
-    if sform and 0 < abs(np.linalg.det(sheared.steps)) < 0.9999 * sheared.spacing.prod():
+    if sform and 0 < abs(np.linalg.det(sheared.steps_mm)) < 0.9999 * sheared.spacing_mm.prod():
         grid = sheared
     scaled = slope != 0 and math.isfinite(slope + intercept)
     return Volume(stored, grid, (slope, intercept) if scaled else (1.0, 0.0), notes)
@@ -52,12 +52,12 @@ def read_nifti(path: Path, grid: Grid) -> Volume:
 def write_nifti(labels: np.ndarray, grid: Grid, path: Path) -> None:
     """Write integers that lie on a scan's grid."""
     code = next(code for code, name in _TYPES.items() if np.dtype(name) == labels.dtype)
-    affine = np.column_stack([*grid.steps[::-1], grid.origin]) * _TO_DICOM
+    affine = np.column_stack([*grid.steps_mm[::-1], grid.origin_mm]) * _TO_DICOM
     header = bytearray(352)
     struct.pack_into("=i", header, 0, 348)
     struct.pack_into("=8h", header, 40, 3, *grid.shape[::-1], 1, 1, 1, 1)
     struct.pack_into("=2h", header, 70, code, 8 * labels.itemsize)
-    struct.pack_into("=4f", header, 76, 1, *grid.spacing[::-1])
+    struct.pack_into("=4f", header, 76, 1, *grid.spacing_mm[::-1])
     struct.pack_into("=3f3xB", header, 108, len(header), 1, 0, 2)  # data offset, no scaling, millimetres
     # Both forms, in scanner coordinates. The quaternion is half a turn about z.
     struct.pack_into("=2h18f", header, 252, 1, 1, 0, 0, 1, *affine[:, 3], *affine.ravel())
