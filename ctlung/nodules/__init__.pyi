@@ -1,3 +1,4 @@
+from .describing import describe_nodule as describe_nodule
 from .detection.detector import DEFAULT_MIN_SCORE as DEFAULT_MIN_SCORE
 from .detection.detector import detect_nodules as detect_nodules
 from .malignancy.scoring import explain_malignancy as explain_malignancy

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ctlung.boxes import Box
-from ctlung.scan import Scan, Triple, equal_diameter_mm
+from ctlung.scan import Scan, Triple
+
+# A lesion of this size or more is a mass, and a smaller one is a nodule.
+MASS_DIAMETER_MM = 30.0
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Nodule:
         Of the sphere of equal volume.
     long_axis_mm, short_axis_mm : float
         The greatest width in any axial slice, and the width at a right angle to it in that slice.
+    volume_mm3, mean_hu : float
+        Of the outline's voxels.
     side : str
         The patient's "right" or "left".
     type : str
@@ -48,34 +53,10 @@ class Nodule:
         return f"<Nodule: {kind}, at ({place}) mm, score {self.score:.2f}>"
 
     def full_mask(self, scan: Scan) -> np.ndarray:
-        """The outline on the whole grid of the scan that it was found in."""
+        """The outline on the whole grid of the scan that it was found in.
+
+        Returns
+        -------
+        ndarray of bool
+        """
         return scan.paste(self.box, self.mask)
-
-
-def measure_nodule(scan: Scan, box: Box, mask: np.ndarray, score: float, side: str, type: str) -> Nodule:
-    part = scan.crop(box)
-    x, y, z = part.to_world(np.argwhere(mask).mean(axis=0)).tolist()
-    volume_mm3 = np.count_nonzero(mask) * scan.voxel_volume_mm3
-    diameter_mm = equal_diameter_mm(volume_mm3)
-    long_mm, short_mm = axial_axes_mm(mask, scan.spacing_mm[1:])
-    mean_hu = float(part.hu[mask].mean())
-    return Nodule(
-        (x, y, z), score, diameter_mm, volume_mm3, long_mm, short_mm, mean_hu, side, type, box, mask
-    )
-
-
-def axial_axes_mm(mask: np.ndarray, pixel_mm: tuple[float, ...]) -> tuple[float, float]:
-    """The long and short axis, as callipers measure them: to the outer edge of the pixels."""
-    angles = np.arange(90) * np.pi / 90
-    directions = np.stack([np.sin(angles), np.cos(angles)]) * np.array(pixel_mm)[:, None]
-    # Only the ends of each row can be extreme.
-    slices, rows = np.nonzero(mask.any(axis=2))
-    first = mask[slices, rows].argmax(axis=1)
-    last = mask.shape[2] - 1 - mask[slices, rows, ::-1].argmax(axis=1)
-    ends = np.stack([np.column_stack([rows, columns]) @ directions for columns in (first, last)])
-    starts = np.flatnonzero(np.diff(slices, prepend=-1))
-    widths = np.maximum.reduceat(ends.max(axis=0), starts) - np.minimum.reduceat(ends.min(axis=0), starts)
-    # Centres lie inside the outline by a quarter pixel where it is widest, and by half where it is flat.
-    widths += 0.75 * np.linalg.norm(directions, axis=0)
-    level, angle = np.unravel_index(widths.argmax(), widths.shape)
-    return float(widths[level, angle]), float(widths[level, (angle + 45) % 90])

@@ -5,24 +5,40 @@ from collections.abc import Sequence
 import numpy as np
 
 from ctlung._threads import map_threads
-from ctlung.boxes import bounding_box
+from ctlung.boxes import Box, bounding_box
 from ctlung.errors import InputError
-from ctlung.learning.shipped import Predictor, shipped
+from ctlung.learning.shipped import Predictor
 from ctlung.scan import Scan
-from ctlung.segmentation.aerated import GAS, LEFT, RIGHT, Aerated, find_aerated
-from ctlung.segmentation.masses import Mass, find_masses
+from ctlung.segmentation.aerated import Aerated, find_aerated
+from ctlung.segmentation.masses import Bulge, find_suspect_bulges, shipped_mass_model
 from ctlung.segmentation.morphology import binary_closing, binary_dilation, binary_erosion, fill_holes
+from ctlung.segmentation.seeds import GAS, LEFT, RIGHT
 
+# Wide enough to bridge a nodule on the pleura.
 _CLOSING_RADIUS_MM = 18.0
+# That ball would take in the whole hilum, so a narrower one is used there. The hilum lies in the inner half
+# of the lung's box, within these percentages of its height from below and of its depth from the front.
 _HILUM_CLOSING_RADIUS_MM = 10.0
-_MASS_MIN_SCORE = 0.25
+_HILUM_SLICES_PERCENT = (25, 80)
+_HILUM_ROWS_PERCENT = (25, 70)
+# A closing sags into the base of a nodule on the pleura, so the mask is whole this far around what it filled.
+_SAG_VOXELS = 2.5
+
+# On the way to the scan's grid, a block's side and whether it is wholly lung travel in one byte.
+_SIDE_BITS = 0b011
+_WHOLE_BIT = 0b100
 
 
 def segment_lungs(scan: Scan) -> np.ndarray:
-    """Label the lungs: 0 outside, 1 right lung, 2 left lung, as uint8 on the scan's grid.
+    """Label the right and the left lung.
 
     The mask holds the vessels, nodules and masses in the lungs and on the pleura. It leaves out the
     trachea, the main bronchi and bowel gas.
+
+    Returns
+    -------
+    ndarray of uint8
+        On the scan's grid: 0 outside, 1 in the right lung and 2 in the left.
 
     Raises
     ------
@@ -30,65 +46,81 @@ def segment_lungs(scan: Scan) -> np.ndarray:
         If the scan shows no lung, or its values are not Hounsfield units.
     """
     scan.require_hu()
-    return lungs_and_masses(scan, shipped("segmentation", "masses"))[0]
+    return lungs_and_bulges(scan, shipped_mass_model())[0]
 
 
-def lungs_and_masses(scan: Scan, mass_model: Predictor) -> tuple[np.ndarray, list[Mass]]:
+def lungs_and_bulges(scan: Scan, mass_model: Predictor) -> tuple[np.ndarray, list[Bulge]]:
+    """The labels of `segment_lungs`, and the suspect bulges that were found on the way."""
     aerated = find_aerated(scan)
     if aerated is None:
         raise InputError(
             f"{scan.patient_id or 'The scan'}: no lungs were found. Check that it is a CT of the chest."
         )
-    masses = find_masses(scan, aerated, mass_model)
+    bulges = find_suspect_bulges(scan, aerated, mass_model)
+    masses = [bulge for bulge in bulges if bulge.score >= mass_model.threshold]
     right, left = map_threads(lambda side: close_lung(aerated, side, masses), (RIGHT, LEFT))
-    labels = np.where(right & (aerated.labels != LEFT), np.uint8(RIGHT), left * np.uint8(LEFT))
-    labels[aerated.labels == RIGHT] = RIGHT
-    return _refine(scan, aerated, labels), masses
+    # Where the two closings overlap, air keeps its own side and tissue goes to the right lung.
+    labels = left * np.uint8(LEFT)
+    labels[right & (aerated.labels != LEFT)] = RIGHT
+    return _on_scan_grid(scan, aerated, labels), bulges
 
 
-def close_lung(aerated: Aerated, side: int, masses: Sequence[Mass] = ()) -> np.ndarray:
-    """One lung on the coarse grid, with what it surrounds."""
+def close_lung(aerated: Aerated, side: int, masses: Sequence[Bulge] = ()) -> np.ndarray:
+    """The mask of one lung on the coarse grid, with its masses and whatever it surrounds."""
     lung = aerated.labels == side
     for mass in masses:
-        if mass.side == side and mass.score >= _MASS_MIN_SCORE:
-            box, inside = mass.region(aerated)
+        if mass.side == side:
+            box, inside = mass.hull(aerated)
             lung[box] |= inside
     if lung.any():
         box = bounding_box(lung, 1)
-        part = lung[box]
-        closed = binary_closing(part, _CLOSING_RADIUS_MM, aerated.spacing_mm)
-        # The wide ball would take in the whole hilum, which lies midway up and back on the inner side.
-        depth, height, width = part.shape
-        inner = slice(width // 2, None) if side == RIGHT else slice(width // 2 + 1)
-        hilum = np.s_[depth // 4 : depth * 4 // 5 + 1, height // 4 : height * 7 // 10 + 1, inner]
-        closed[hilum] = binary_closing(part[hilum], _HILUM_CLOSING_RADIUS_MM, aerated.spacing_mm)
+        unclosed = lung[box]
+        closed = binary_closing(unclosed, _CLOSING_RADIUS_MM, aerated.spacing_mm)
+        hilum = _hilum_box(unclosed.shape, side)
+        closed[hilum] = binary_closing(unclosed[hilum], _HILUM_CLOSING_RADIUS_MM, aerated.spacing_mm)
         lung[box] = fill_holes(closed)
     return lung
 
 
-def _refine(scan: Scan, aerated: Aerated, labels: np.ndarray) -> np.ndarray:
+def _hilum_box(lung_shape: tuple[int, ...], side: int) -> Box:
+    """Where the hilum lies in the box of a lung."""
+
+    def span(size: int, percent: tuple[int, int]) -> slice:
+        return slice(size * percent[0] // 100, size * percent[1] // 100 + 1)
+
+    slices, rows, columns = lung_shape
+    inner_half = slice(columns // 2, columns) if side == RIGHT else slice(0, columns // 2 + 1)
+    return span(slices, _HILUM_SLICES_PERCENT), span(rows, _HILUM_ROWS_PERCENT), inner_half
+
+
+def _on_scan_grid(scan: Scan, aerated: Aerated, labels: np.ndarray) -> np.ndarray:
     """Carry coarse labels to the scan's grid. Along the pleura, each voxel's own density decides."""
+    # The radii in this function are in blocks.
     lungs = labels > 0
     rim = binary_dilation(lungs, 1.0) & ~lungs & (aerated.labels != GAS)
-    labels = labels + rim * (LEFT - binary_dilation(labels == RIGHT, 1.0).view(np.uint8))
+    rim_sides = LEFT - binary_dilation(labels == RIGHT, 1.0).view(np.uint8)  # RIGHT is LEFT - 1
+    labels = labels + rim * rim_sides
     filled = lungs & (aerated.labels == 0)
-    # A closing sags into the base of a nodule on the pleura, so there the rim belongs to the lung too.
-    solid = binary_erosion(lungs, 1.0) | filled | binary_dilation(binary_erosion(filled, 1.0), 2.5)
-    result = np.zeros(scan.hu.shape, np.uint8)
-    # The last block of each axis also stands for the voxels that were left over.
-    blocks = [
+    is_whole = binary_erosion(lungs, 1.0) | filled | binary_dilation(binary_erosion(filled, 1.0), _SAG_VOXELS)
+    codes = labels + is_whole * np.uint8(_WHOLE_BIT)
+
+    # Along each axis, the block of each voxel. The last block also stands for the voxels left over.
+    block_of = [
         np.minimum(np.arange(size) // step, size // step - 1) - part.start
         for size, step, part in zip(scan.hu.shape, aerated.block, aerated.box, strict=True)
     ]
-    edge_hu, codes = round(aerated.edge_hu), labels + solid * np.uint8(4)
+    edge_hu = round(aerated.edge_hu)
+    result = np.zeros(scan.hu.shape, np.uint8)
 
-    def fill(level: int) -> None:
-        spans = [slice(level, level + 1), *bounding_box(labels[level])]
+    def fill(coarse_slice: int) -> None:
+        coarse_box = [slice(coarse_slice, coarse_slice + 1), *bounding_box(labels[coarse_slice])]
         box = tuple(
-            slice(*np.searchsorted(index, [s.start, s.stop])) for index, s in zip(blocks, spans, strict=True)
+            slice(*np.searchsorted(blocks, [part.start, part.stop]))
+            for blocks, part in zip(block_of, coarse_box, strict=True)
         )
-        code = codes[level].take(blocks[2][box[2]], 1)[blocks[1][box[1]]]
-        np.multiply(code & 3, (code > 3) | (scan.hu[box] < edge_hu), out=result[box])
+        code = codes[coarse_slice].take(block_of[2][box[2]], axis=1)[block_of[1][box[1]]]
+        is_lung = (code >= _WHOLE_BIT) | (scan.hu[box] < edge_hu)
+        np.multiply(code & _SIDE_BITS, is_lung, out=result[box])
 
     map_threads(fill, np.flatnonzero(labels.any(axis=(1, 2))).tolist())
     return result

@@ -7,7 +7,7 @@ import pytest
 
 from ctlung import InputError, Scan, detect_nodules, load_scan, segment_lungs
 from ctlung.nodules import DEFAULT_MIN_SCORE
-from ctlung.nodules.nodule import axial_axes_mm
+from ctlung.nodules.describing import axial_axes_mm
 from ctlung.synthetic import SyntheticNodule, make_chest
 
 

@@ -1,13 +1,33 @@
-"""The rich description of a candidate: its shape, what it is joined to, and what lies around it."""
+"""The rich description of a candidate: its shape, what it is joined to, and what lies around it.
+
+A nodule is a ball that falls to the lung's level in every direction. Its chief rival, a fork in a vessel,
+has two or three branches that stay bright. No feature depends on how the candidate is turned within its
+slice. Every number in this file is frozen into ``models/appearance.npz``: after a change, run
+``python -m training``.
+"""
+
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctlung.imaging.blobs import Grid
-from ctlung.imaging.rays import order_statistics, probe, ray_offsets, sphere_directions
+from ctlung.imaging.blobs import Blobs
+from ctlung.imaging.rays import (
+    accumulated_outward,
+    quantiles,
+    ray_offsets,
+    sphere_directions,
+    through_center,
+)
+from ctlung.imaging.resampling import IsotropicVolume
+from ctlung.imaging.sampling import MODEL_UNIT_HU, sample_hu
+from ctlung.learning.blocks import Blocks, FeatureRows
 from ctlung.nodules.detection.flooding import flood_features
+from ctlung.nodules.detection.levels import LEVEL_RANGE, relative_level
+from ctlung.nodules.detection.settling import LUNG_QUANTILE, ray_lengths, settle
 
-# Further looks at a likely candidate, whose scores are averaged with the first.
+# Further looks at a likely candidate, whose log odds are averaged with the first. Each moves the centre
+# (z, y, x) to a corner of a tetrahedron and changes the radius, all in radii.
 NUDGES = np.array(
     [
         (0.12, 0.12, 0.12, 0.15),
@@ -17,124 +37,161 @@ NUDGES = np.array(
     ]
 )
 
-_FEW, _MANY = sphere_directions(48), sphere_directions(128)
-_SETTLING_STOPS = np.arange(0, 4.1, 0.4)
-_STOPS = np.array([0.35, 0.7, 1.0, 1.3, 1.6, 2.0, 2.4, 2.9, 3.5, 4.2], np.float32)
+_RAYS = sphere_directions(128)
+_COSINES = _RAYS @ _RAYS.T
+# For each ray, itself and then its five nearest neighbours.
+_NEIGHBORS = np.argsort(-_COSINES, axis=1)[:, :6]
+# Rays within 53 degrees of each other belong to one branch.
+_SAME_BRANCH = _COSINES > 0.6
+
+_STOPS_RADII = np.array([0.35, 0.7, 1.0, 1.3, 1.6, 2.0, 2.4, 2.9, 3.5, 4.2], np.float32)
+# Which of these spheres each kind of feature reads.
+_CORE_STOP = 0
+_LUNG_STOPS = slice(5, 8)
+_LEVEL_STOPS = slice(None, 8)
+_FROM_SURFACE = slice(2, None)
+_OUTSIDE = slice(3, None)
+_BRANCH_STOPS = [4, 6, 8]
+_HARMONIC_STOPS = slice(1, 9)
+# The surroundings are read at fixed distances, whatever the candidate's size.
 _CONTEXT_MM = (5, 8, 12, 17)
-_SHARES = (0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.93, 0.975, 1)
-_NEIGHBOURS = np.argsort(-_MANY @ _MANY.T, axis=1)[:, :6]
-_CONES = _MANY @ _MANY.T > 0.6
-_OUTER_PRODUCTS = np.einsum("di,dj->dij", _MANY, _MANY).reshape(-1, 9) / len(_MANY)
+
+# They crowd at the top, since a vessel takes up only a few rays.
+_QUANTILES = (0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.93, 0.975, 1)
+_UPPER_QUANTILES = _QUANTILES[3:]
+_SURFACE_LEVELS = (0.25, 0.5, 0.75)
+_HALF_HEIGHT_SURFACE = 1
+_HARMONIC_DEGREES = (1, 2, 3, 4, 5)
+# A pattern is compared with that of the sphere this many stops farther out.
+_PERSISTENCE_STOPS = 2
+
+# These keep logarithms and ratios finite.
+_MIN_CONTRAST_HU = 20
+_MIN_MOMENT = 0.01
+_MIN_HARMONIC_POWER = 1e-3
 
 
-def _harmonic_projections() -> list[np.ndarray]:
-    """An orthonormal basis over the rays for each degree of spherical harmonics from 1 to 5."""
-    bases = []
-    for degree in range(1, 6):
-        kernel = np.polynomial.legendre.Legendre.basis(degree)(_MANY @ _MANY.T)
-        bases.append(
-            (np.linalg.eigh(kernel)[1][:, -(2 * degree + 1) :] / np.sqrt(len(_MANY))).astype(np.float32)
-        )
-    return bases
-
-
-_HARMONICS = _harmonic_projections()
-
-
-def _radii(level: np.ndarray, stops: np.ndarray, threshold: float) -> np.ndarray:
-    """Where each ray, given as falling levels (candidate, stop, ray), drops through the threshold."""
-    widths = np.gradient(stops).astype(np.float32)
-    return widths @ np.clip((level - threshold) * 4 + 0.5, 0, 1)
-
-
-def _falling(level: np.ndarray) -> np.ndarray:
-    level = level.copy()
-    for stop in range(1, level.shape[1]):
-        np.minimum(level[:, stop], level[:, stop - 1], out=level[:, stop])
-    return level
-
-
-def _relative(hu: np.ndarray, core: np.ndarray, lung: np.ndarray) -> np.ndarray:
-    """0 at the level of the lung around each candidate and 1 at that of its core."""
-    shape = (-1, *[1] * (hu.ndim - 1))
-    return np.clip((hu - lung.reshape(shape)) / np.maximum(core - lung, 40).reshape(shape), -0.5, 2)
-
-
-def settle(grid: Grid, blobs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each blob's centre and radius in mm from its half-height surface, which are finer than its scale's."""
-    sigma = blobs[:, 3]
-    hu = probe(grid.values, grid.step_mm, grid.index(blobs[:, :3]), ray_offsets(_FEW, _SETTLING_STOPS), sigma)
-    lung = order_statistics(hu[:, -3:].reshape(len(hu), -1), 0.2)
-    radii = _radii(_falling(_relative(hu, hu[:, :3].mean(axis=(1, 2)), lung)), _SETTLING_STOPS, 0.5) - 0.2
-    radius = np.clip(np.sort(radii)[:, 8:26].mean(axis=1), 1, 3)
-    shift = np.minimum(radii, 1.3 * radius[:, None]) @ _FEW * (2 / len(_FEW))
-    return blobs[:, :3] + shift * sigma[:, None], radius * sigma
-
-
-def appearance_features(grid: Grid, blobs: np.ndarray, nudge: ArrayLike = (0, 0, 0, 0)) -> np.ndarray:
-    """A row for each blob. Only the distinction between across and within slices depends on direction.
-
-    ``nudge`` gives another look at the same blobs: it moves the centre and changes the radius, in radii.
-    """
-    centre_mm, radius_mm = settle(grid, blobs)
+def appearance_features(
+    volume: IsotropicVolume, blobs: Blobs, nudge: ArrayLike = (0, 0, 0, 0)
+) -> FeatureRows:
+    """A row for each blob. ``nudge`` gives another look at them: one of `NUDGES`, or one for each blob."""
+    position_zyx_mm, radius_mm = settle(volume, blobs)
     change_mm = np.multiply(nudge, radius_mm[:, None])
-    centre_mm, radius_mm = centre_mm + change_mm[:, :3], radius_mm + change_mm[:, 3]
-    index = grid.index(centre_mm)
-    hu = probe(grid.values, grid.step_mm, index, ray_offsets(_MANY, _STOPS), radius_mm)
-    core, lung = hu[:, 0].mean(axis=1), order_statistics(hu[:, 5:8].reshape(len(hu), -1), 0.2)
-    level = _relative(hu, core, lung)
-    straight = _falling(level)
-    # The lowest level on the best path outward, which may bend to follow a vessel.
+    position_zyx_mm, radius_mm = position_zyx_mm + change_mm[:, :3], radius_mm + change_mm[:, 3]
+    index = volume.to_index(position_zyx_mm)
+    hu = sample_hu(volume.values, volume.step_mm, index, ray_offsets(_RAYS, _STOPS_RADII), radius_mm)
+    core_hu = hu[:, _CORE_STOP].mean(axis=1)
+    lung_hu = quantiles(hu[:, _LUNG_STOPS].reshape(len(hu), -1), LUNG_QUANTILE)
+    level = relative_level(hu, core_hu, lung_hu)
+    straight = accumulated_outward(np.minimum, level)
+    return FeatureRows.of(
+        {
+            "log_sigma": np.log(blobs.sigma_mm),
+            "log_height": np.log(blobs.height),
+            "log_radius": np.log(radius_mm),
+            "log_contrast": np.log(np.maximum(core_hu - lung_hu, _MIN_CONTRAST_HU), dtype=float),
+            "core_density": core_hu / MODEL_UNIT_HU,
+            "lung_density": lung_hu / MODEL_UNIT_HU,
+            "settling_shift": np.linalg.norm(position_zyx_mm - blobs.position_zyx_mm, axis=1) / radius_mm,
+            "level_quantile": quantiles(level[:, _LEVEL_STOPS], _QUANTILES),
+            **_attachment_features(level, straight),
+            **_shape_features(straight),
+            **_harmonic_features(level),
+            "roughness": np.abs(level - level[..., _NEIGHBORS[:, 1]]).mean(axis=2),
+            **_context_features(volume, index),
+            **flood_features(volume, index, radius_mm, core_hu, lung_hu),
+        }
+    )
+
+
+def _attachment_features(level: np.ndarray, straight: np.ndarray) -> Blocks:
+    """What leaves the candidate. ``straight`` is the lowest level so far along each ray."""
+    # The same along the best path outward, which may step to a neighbouring ray to follow a vessel.
     winding = level.copy()
-    for stop in range(1, len(_STOPS)):
-        np.minimum(level[:, stop], winding[:, stop - 1][:, _NEIGHBOURS.T].max(axis=1), out=winding[:, stop])
-    through = np.minimum(*np.split(winding[:, 2:], 2, axis=2))
-    radii = np.stack([_radii(straight, _STOPS, threshold) for threshold in (0.25, 0.5, 0.75)], axis=1)
-    moments = (radii**2 @ _OUTER_PRODUCTS).reshape(-1, 3, 3, 3)
-    spreads, axes = np.linalg.eigh(moments)
-    context = probe(grid.values, grid.step_mm, index, ray_offsets(_MANY, _CONTEXT_MM))
-    columns = [
-        np.log(np.column_stack([blobs[:, 3:], radius_mm, np.maximum(core - lung, 20)])),
-        np.column_stack(
-            [core / 500, lung / 500, np.linalg.norm(centre_mm - blobs[:, :3], axis=1) / radius_mm]
-        ),
-        order_statistics(level[:, :8], _SHARES),
-        order_statistics(winding[:, 3:], _SHARES[3:]),
-        order_statistics(straight[:, 4::2], _SHARES[3:]),
-        through.max(axis=2),
-        *_branches(winding[:, [4, 6, 8]]),
-        order_statistics(radii, _SHARES),
-        np.log(spreads + 0.01),
-        moments[..., 0, 0] / (spreads.sum(axis=2) + 0.01),
-        np.abs(axes[:, 1, 0]),
-        *_harmonic_features(level),
-        np.abs(level - level[..., _NEIGHBOURS[:, 1]]).mean(axis=2),
-        order_statistics(context, _SHARES) / 500,
-        np.linalg.norm(context @ _HARMONICS[0], axis=2) / 500,
-        np.linalg.norm(context @ _HARMONICS[1], axis=2) / 500,
-        *flood_features(grid, centre_mm, radius_mm, core, lung),
-    ]
-    return np.concatenate([column.reshape(len(hu), -1) for column in columns], axis=1, dtype=np.float32)
+    for stop in range(1, len(_STOPS_RADII)):
+        best_so_far = winding[:, stop - 1][:, _NEIGHBORS.T].max(axis=1)
+        np.minimum(level[:, stop], best_so_far, out=winding[:, stop])
+    return {
+        "winding_quantile": quantiles(winding[:, _OUTSIDE], _UPPER_QUANTILES),
+        "straight_quantile": quantiles(straight[:, _BRANCH_STOPS], _UPPER_QUANTILES),
+        "crossing_level": through_center(winding[:, _FROM_SURFACE]).max(axis=2),
+        **_branch_features(winding[:, _BRANCH_STOPS]),
+    }
 
 
-def _branches(winding: np.ndarray) -> list[np.ndarray]:
-    """The levels of the three strongest things that leave each sphere, and the angles between them."""
-    left, levels, directions = winding.copy(), [], []
-    for _ in range(3):
-        ray = left.argmax(axis=2)
-        levels.append(left.max(axis=2))
-        directions.append(_MANY[ray])
-        left[_CONES[ray]] = -0.5
-    first, second, third = directions
-    return [*levels[1:], (first * second).sum(axis=2), (first * third).sum(axis=2), np.abs(first[..., 0])]
+def _branch_features(spheres: np.ndarray) -> Blocks:
+    """The three brightest things that cross each sphere: their levels, and the angles between them."""
+    remaining = spheres.copy()
+
+    def take_brightest() -> tuple[np.ndarray, np.ndarray]:
+        ray, level = remaining.argmax(axis=2), remaining.max(axis=2)
+        remaining[_SAME_BRANCH[ray]] = LEVEL_RANGE[0]
+        return level, _RAYS[ray]
+
+    # The first one's level is already the top quantile.
+    (_, first), (second_level, second), (third_level, third) = (take_brightest() for _ in range(3))
+    return {
+        "second_branch_level": second_level,
+        "third_branch_level": third_level,
+        "second_branch_cosine": (first * second).sum(axis=2),
+        "third_branch_cosine": (first * third).sum(axis=2),
+        "first_branch_steepness": np.abs(first[..., 0]),
+    }
 
 
-def _harmonic_features(level: np.ndarray) -> list[np.ndarray]:
-    """For each degree, its strength on each sphere, and whether the pattern goes on to a larger sphere."""
-    columns = []
-    for basis in _HARMONICS:
-        parts = level[:, 1:9] @ basis
-        strength = np.linalg.norm(parts, axis=2)
-        agreement = (parts[:, :-2] * parts[:, 2:]).sum(axis=2) / (strength[:, :-2] * strength[:, 2:] + 1e-3)
-        columns += [np.sqrt(strength), agreement]
-    return columns
+def _shape_features(straight: np.ndarray) -> Blocks:
+    """The surfaces at three levels: how round each is, and whether it is drawn out across the slices."""
+    lengths = np.stack([ray_lengths(straight, _STOPS_RADII, level) for level in _SURFACE_LEVELS], axis=1)
+    moments = (lengths**2 @ _mean_outer_products()).reshape(-1, len(_SURFACE_LEVELS), 3, 3)
+    principal_moments, axes = np.linalg.eigh(moments)
+    return {
+        "ray_length_quantile": quantiles(lengths, _QUANTILES),
+        "log_principal_moment": np.log(principal_moments + _MIN_MOMENT),
+        "across_slices_moment_fraction": moments[..., 0, 0] / (principal_moments.sum(axis=2) + _MIN_MOMENT),
+        "principal_axis_steepness": np.abs(axes[:, _HALF_HEIGHT_SURFACE, 0]),
+    }
+
+
+def _harmonic_features(level: np.ndarray) -> Blocks:
+    """For each degree of spherical harmonics, its strength on each sphere and whether it goes on outward.
+
+    Degree 1 answers to a wall on one side, 2 to a vessel that runs through, and 3 to a fork.
+    """
+    blocks = {}
+    inner, outer = slice(None, -_PERSISTENCE_STOPS), slice(_PERSISTENCE_STOPS, None)
+    for degree in _HARMONIC_DEGREES:
+        coefficients = level[:, _HARMONIC_STOPS] @ _harmonic_basis(degree)
+        strength = np.linalg.norm(coefficients, axis=2)
+        overlap = (coefficients[:, inner] * coefficients[:, outer]).sum(axis=2)
+        blocks[f"degree{degree}_strength"] = np.sqrt(strength)
+        blocks[f"degree{degree}_persistence"] = overlap / (
+            strength[:, inner] * strength[:, outer] + _MIN_HARMONIC_POWER
+        )
+    return blocks
+
+
+def _context_features(volume: IsotropicVolume, index: np.ndarray) -> Blocks:
+    """The densities on spheres of fixed size, and whether they are higher on one side or on two."""
+    hu = sample_hu(volume.values, volume.step_mm, index, ray_offsets(_RAYS, _CONTEXT_MM))
+    return {
+        "context_quantile": quantiles(hu, _QUANTILES) / MODEL_UNIT_HU,
+        "context_one_sidedness": np.linalg.norm(hu @ _harmonic_basis(1), axis=2) / MODEL_UNIT_HU,
+        "context_two_sidedness": np.linalg.norm(hu @ _harmonic_basis(2), axis=2) / MODEL_UNIT_HU,
+    }
+
+
+@cache
+def _mean_outer_products() -> np.ndarray:
+    """Shaped (rays, 9). A weight for each ray, times this, is the flattened matrix of second moments."""
+    return np.einsum("di,dj->dij", _RAYS, _RAYS).reshape(len(_RAYS), -1) / len(_RAYS)
+
+
+@cache
+def _harmonic_basis(degree: int) -> np.ndarray:
+    """An orthogonal basis, shaped (rays, 2 * degree + 1), of the spherical harmonics of one degree.
+
+    By the addition theorem, the Legendre polynomial of the cosines between the rays projects onto them.
+    """
+    projection = np.polynomial.legendre.Legendre.basis(degree)(_COSINES)
+    eigenvectors = np.linalg.eigh(projection)[1]
+    return (eigenvectors[:, -(2 * degree + 1) :] / np.sqrt(len(_RAYS))).astype(np.float32)
