@@ -1,6 +1,6 @@
-"""Preprocessing, Kapur's threshold and morphology, on one slice and on a whole scan.
+"""Kapur's threshold and morphology, on one slice and on a whole scan.
 
-Each job is tried once in SciPy, scikit-image, SimpleITK and Pillow, where they have it, and then timed
+Each job is tried once in SciPy, scikit-image and SimpleITK, where they have it, and then timed
 beside the fastest of them. Morphology runs on 24 slices, since the peers take seconds for those.
 """
 
@@ -9,13 +9,12 @@ from functools import partial
 
 import numpy as np
 import SimpleITK as sitk
-from PIL import Image
 from scipy import ndimage
-from skimage import exposure, morphology, transform
+from skimage import morphology
 
 import ctlung
 from benchmarks.timing import Row, data_folder, measure, seconds_of
-from ctlung import preprocessing, segmentation
+from ctlung import segmentation
 
 Call = Callable[[], object]
 
@@ -26,48 +25,9 @@ def against_fastest(job: str, ours: Call, peers: dict[str, Call]) -> Row:
     return measure(job, ours, fastest, peers[fastest], repeats=int(np.clip(1 / seconds[fastest], 2, 20)))
 
 
-def grey_rows(size: str, hu: np.ndarray) -> Iterator[Row]:
+def threshold_row(size: str, hu: np.ndarray) -> Row:
     image = sitk.GetImageFromArray(hu)
-    slices = hu.reshape(-1, *hu.shape[-2:])
-    yield against_fastest(
-        f"apply_window, {size}",
-        lambda: preprocessing.apply_window(hu, (-1000, 400)),
-        {
-            "scikit-image": lambda: exposure.rescale_intensity(hu, (-1000, 400), (0.0, 1.0)),
-            "SimpleITK": lambda: sitk.IntensityWindowing(
-                sitk.Cast(image, sitk.sitkFloat32), -1000, 400, 0, 1
-            ),
-        },
-    )
-    yield against_fastest(
-        f"normalize_min_max, {size}",
-        lambda: preprocessing.normalize_min_max(hu),
-        {
-            "scikit-image": lambda: exposure.rescale_intensity(hu, out_range=(0.0, 1.0)),
-            "SimpleITK": lambda: sitk.RescaleIntensity(sitk.Cast(image, sitk.sitkFloat32), 0, 1),
-        },
-    )
-    yield against_fastest(
-        f"resize to 250 x 250, {size}",
-        lambda: preprocessing.resize(hu),
-        {
-            "scikit-image": lambda: [
-                transform.resize(one, (250, 250), preserve_range=True) for one in slices
-            ],
-            "Pillow": lambda: [
-                np.asarray(
-                    Image.fromarray(one.astype(np.float32)).resize((250, 250), Image.Resampling.BILINEAR)
-                )
-                for one in slices
-            ],
-        },
-    )
-    yield against_fastest(
-        f"mean_filter over 3 voxels, {size}",
-        lambda: preprocessing.mean_filter(hu),
-        {"SciPy": lambda: ndimage.uniform_filter(hu, 3, np.float32), "SimpleITK": lambda: sitk.Mean(image)},
-    )
-    yield against_fastest(
+    return against_fastest(
         f"threshold_kapur, {size}",
         lambda: segmentation.threshold_kapur(hu),
         {"SimpleITK": lambda: sitk.MaximumEntropyThreshold(image)},
@@ -92,18 +52,13 @@ def mask_rows(size: str, mask: np.ndarray, spacing: tuple[float, ...]) -> Iterat
             )
         ours = partial(getattr(segmentation, f"binary_{name}"), mask, 5, spacing)
         yield against_fastest(f"binary_{name} by 5 mm, {size}", ours, peers)
-    yield against_fastest(
-        f"fill_holes, {size}",
-        lambda: segmentation.fill_holes(mask),
-        {"SciPy": lambda: ndimage.binary_fill_holes(mask), "SimpleITK": lambda: sitk.BinaryFillhole(image)},
-    )
 
 
 def rows() -> Iterator[Row]:
     scan = ctlung.load_scan(data_folder() / "scans/LIDC-IDRI-0001")
     middle = len(scan.hu) // 2
-    yield from grey_rows("one slice", scan.hu[middle])
-    yield from grey_rows(f"{len(scan.hu)} slices", scan.hu)
+    yield threshold_row("one slice", scan.hu[middle])
+    yield threshold_row(f"{len(scan.hu)} slices", scan.hu)
     yield from mask_rows("one slice", scan.hu[middle] < -400, scan.spacing_mm[1:])
     yield from mask_rows("24 slices", scan.hu[middle : middle + 24] < -400, scan.spacing_mm)
     yield measure(

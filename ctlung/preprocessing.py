@@ -1,10 +1,11 @@
 """Window, min-max scaling, resizing and the mean filter, for 2-D and 3-D images. All return float32."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
+from scipy import ndimage
 
 from ctlung._checks import per_axis
 from ctlung.errors import InputError
@@ -13,15 +14,16 @@ __all__ = ["LUNG_WINDOW_HU", "apply_window", "mean_filter", "normalize_min_max",
 
 LUNG_WINDOW_HU = (-1350.0, 150.0)
 
-# Voxels handled at a time, so that the several passes over them stay in the cache.
-_PIECE = 1 << 16
-_BLOCK = 12
-
 
 def apply_window(hu: ArrayLike, window_hu: tuple[float, float] = LUNG_WINDOW_HU) -> np.ndarray:
     """Map the range ``window_hu = (low, high)`` onto 0 to 1, and clip what lies outside it.
 
     A window of level L and width W is ``(L - W / 2, L + W / 2)``.
+
+    Returns
+    -------
+    ndarray
+        float32 from 0 to 1, in the shape of ``hu``.
 
     Examples
     --------
@@ -32,19 +34,21 @@ def apply_window(hu: ArrayLike, window_hu: tuple[float, float] = LUNG_WINDOW_HU)
     if not -np.inf < low < high < np.inf:
         raise InputError(f"window_hu={window_hu}: give (low, high), finite and with low below high.")
     hu = np.asarray(hu)
-    scaled = np.empty(hu.shape, np.float32)
-    source, target = hu.reshape(-1), scaled.reshape(-1)
-    precision = np.promote_types(hu.dtype, np.float32)
-    for start in range(0, hu.size, _PIECE):
-        piece = source[start : start + _PIECE].astype(precision)
-        piece -= low
-        piece /= precision.type(high) - precision.type(low)
-        np.clip(piece, 0, 1, out=target[start : start + _PIECE])
-    return scaled
+    precision = np.promote_types(hu.dtype, np.float32).type
+    scaled = hu.astype(precision, order="C")
+    scaled -= low
+    # With both ends rounded as the values are, the top of the window gives exactly 1.
+    scaled /= precision(high) - precision(low)
+    return np.clip(scaled, 0, 1, out=scaled).astype(np.float32, copy=False)
 
 
 def normalize_min_max(image: ArrayLike) -> np.ndarray:
-    """``(image - min) / (max - min)``. A constant image gives zeros.
+    """Map the image's own range onto 0 to 1.
+
+    Returns
+    -------
+    ndarray
+        ``(image - min) / (max - min)`` as float32, or zeros for a constant image.
 
     Examples
     --------
@@ -52,15 +56,21 @@ def normalize_min_max(image: ArrayLike) -> np.ndarray:
     array([0.  , 0.25, 1.  ], dtype=float32)
     """
     image = np.asarray(image)
-    low, high = _extremes(image)
+    _require_finite(image)
+    low, high = float(image.min()), float(image.max())
     return apply_window(image, (low, high)) if low < high else np.zeros(image.shape, np.float32)
 
 
 def resize(image: ArrayLike, shape: Sequence[int] = (250, 250)) -> np.ndarray:
     """Resample the last ``len(shape)`` axes to ``shape``, over the same field of view.
 
-    Interpolation is linear. When an axis shrinks, the kernel widens with it, so fine detail is averaged
-    and does not alias (as in Pillow's bilinear filter). Two sizes resize each slice of a volume.
+    This is Pillow's bilinear filter. When an axis shrinks, the kernel widens with it, so fine detail is
+    averaged and does not alias. Two sizes resize each slice of a volume.
+
+    Returns
+    -------
+    ndarray
+        float32, with as many axes as the image and within its range of values.
 
     Examples
     --------
@@ -70,18 +80,15 @@ def resize(image: ArrayLike, shape: Sequence[int] = (250, 250)) -> np.ndarray:
     image = _as_image(image)
     if not 0 < len(shape) <= image.ndim or any(size < 1 or size != int(size) for size in shape):
         raise InputError(f"shape={tuple(shape)}: give up to {image.ndim} whole, positive sizes.")
-    shape = (*image.shape[: -len(shape)], *map(int, shape))
-    slices = image.reshape(-1, *image.shape[-2:])
-    resized = np.empty((len(slices), *shape[-2:]), np.float32)
-    between = np.empty((shape[-2], image.shape[-1]), np.float32)
-    for picture, target in zip(slices, resized, strict=True):
-        _resample_rows(picture.astype(np.float32, copy=False), between)
-        _resample_rows(between.T, target.T)
-    if image.ndim == 3 and shape[0] != len(image):
-        flat, resized = resized.reshape(len(image), -1), np.empty(shape, np.float32)
-        _resample_rows(flat, resized.reshape(shape[0], -1))
-    # Rounding must not give a constant image a texture, or take a scaled one past 1.
-    return np.clip(resized, *_extremes(image), out=resized).reshape(shape)
+    _require_finite(image)
+    new_shape = (*image.shape[: -len(shape)], *map(int, shape))
+    rows, columns = new_shape[-2:]
+    if image.ndim == 2:
+        return _resize_plane(image, rows, columns)
+    volume = np.stack([_resize_plane(axial, rows, columns) for axial in image])
+    if new_shape[0] == len(volume):
+        return volume
+    return np.stack([_resize_plane(volume[:, row], new_shape[0], columns) for row in range(rows)], axis=1)
 
 
 def mean_filter(image: ArrayLike, size_mm: ArrayLike = 3.0, spacing_mm: ArrayLike = 1.0) -> np.ndarray:
@@ -94,32 +101,35 @@ def mean_filter(image: ArrayLike, size_mm: ArrayLike = 3.0, spacing_mm: ArrayLik
     spacing_mm : float or sequence of float
         Voxel size. The defaults give the usual 3 x 3 filter on a picture.
 
+    Returns
+    -------
+    ndarray
+        float32, in the shape of the image.
+
     Examples
     --------
     >>> mean_filter([[0, 0, 9, 0, 0]])
     array([[0., 3., 3., 3., 0.]], dtype=float32)
     """
-    image = _as_image(image)
-    sizes = per_axis("size_mm", size_mm, image.ndim) / per_axis("spacing_mm", spacing_mm, image.ndim)
-    *depth, rows, columns = reach = (sizes // 2).astype(int).tolist()
-    slices = image.reshape(-1, *image.shape[-2:])
-    through = depth[0] if depth else 0
-    neighbours = np.pad(np.arange(len(slices)), through, "symmetric")
-    mean = np.empty(slices.shape, np.float32)
-    for index, target in enumerate(mean):
-        total = slices[neighbours[index]].astype(np.float32)
-        for other in neighbours[index + 1 : index + 2 * through + 1]:
-            total += slices[other]
-        total = np.pad(total, [(rows, rows), (columns, columns)], "symmetric")
-        total = _moving_sum(_moving_sum(total, 2 * rows + 1).T, 2 * columns + 1).T
-        np.divide(total, np.float32(np.prod(2 * np.array(reach) + 1)), out=target)
-    return mean.reshape(image.shape)
+    mean = _as_image(image).astype(np.float32)
+    sizes = per_axis("size_mm", size_mm, mean.ndim) / per_axis("spacing_mm", spacing_mm, mean.ndim)
+    odd_sizes = 2 * (sizes // 2).astype(int) + 1
+    # Not uniform_filter, whose running sum would carry one NaN along the rest of its line.
+    for axis, size in enumerate(odd_sizes):
+        mean = ndimage.correlate1d(mean, np.ones(size), axis)
+    return mean / np.float32(odd_sizes.prod())
 
 
-def _extremes(image: np.ndarray) -> tuple[float, float]:
-    if image.size == 0 or not np.isfinite(extremes := (float(image.min()), float(image.max()))).all():
+def _resize_plane(plane: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    # Transposed, Pillow resamples down the columns first. The order sets the last bit of each value, and
+    # so which bin a value on an edge falls into; stored feature tables were made in this order.
+    picture = Image.fromarray(plane.T.astype(np.float32, order="C"))
+    return np.asarray(picture.resize((rows, columns), Image.Resampling.BILINEAR)).T.copy()
+
+
+def _require_finite(image: np.ndarray) -> None:
+    if image.size == 0 or not np.isfinite(image).all():
         raise InputError("image: it is empty or holds NaN or infinity. Pass finite values.")
-    return extremes
 
 
 def _as_image(image: ArrayLike) -> np.ndarray:
@@ -127,35 +137,3 @@ def _as_image(image: ArrayLike) -> np.ndarray:
     if image.ndim not in (2, 3) or image.size == 0:
         raise InputError(f"image: its shape is {image.shape}. Pass a 2-D or 3-D array.")
     return image
-
-
-def _resample_rows(source: np.ndarray, target: np.ndarray) -> None:
-    for new, old, weights in _linear_weights(len(source), len(target)):
-        np.matmul(weights, source[old], out=target[new])
-
-
-@lru_cache(maxsize=64)
-def _linear_weights(old: int, new: int) -> list[tuple[slice, slice, np.ndarray]]:
-    """The banded (new, old) matrix that resamples one axis, as small dense blocks, which BLAS is quick on."""
-    reach = max(old / new, 1)
-    blocks = []
-    for start in range(0, new, _BLOCK):
-        centres = (np.arange(start, min(start + _BLOCK, new)) + 0.5) * old / new - 0.5
-        taps = np.arange(max(int(centres[0] - reach), 0), min(int(centres[-1] + reach) + 1, old))
-        weights = np.maximum(1 - np.abs(taps - centres[:, None]) / reach, 0)
-        weights /= weights.sum(axis=1, keepdims=True)
-        blocks.append(
-            (slice(start, start + _BLOCK), slice(taps[0], taps[-1] + 1), weights.astype(np.float32))
-        )
-    return blocks
-
-
-def _moving_sum(values: np.ndarray, width: int) -> np.ndarray:
-    """Sums of an odd number of consecutive rows, from sums of 1, 2, 4, ... rows."""
-    count = len(values) - width + 1
-    total, done, span = values[:count], 1, 1
-    while done < width:
-        values, span = values[:-span] + values[span:], 2 * span
-        if width & span:
-            total, done = total + values[done : done + count], done + span
-    return total

@@ -42,6 +42,18 @@ def test_a_constant_image_stays_constant():
     assert np.all(resize(np.full((512, 512), 40)) == 40)
 
 
+def test_resize_stays_within_the_range_and_can_be_written_to():
+    resized = resize(noise(37, 53) > 0, (64, 64))
+    assert (resized.min(), resized.max()) == (0, 1)
+    assert resized.flags.writeable
+
+
+def test_a_missing_value_spoils_only_the_means_around_it():
+    image = noise(9, 9).astype(float)
+    image[4, 2] = np.nan
+    assert np.isnan(mean_filter(image)).sum() == 9
+
+
 def test_resize_volume():
     volume = noise(4, 10, 12)
     expected = ndimage.zoom(volume.astype(float), (2, 1.5, 3), order=1, mode="nearest", grid_mode=True)
@@ -69,6 +81,7 @@ def test_mean_filter_equals_scipy(shape, size_mm, spacing_mm, voxels):
     [
         (lambda: apply_window([0], (400, -1000)), "window_hu"),
         (lambda: normalize_min_max([0, np.nan]), "NaN"),
+        (lambda: resize([[0, np.inf]]), "infinity"),
         (lambda: resize(noise(4, 4), (0, 3)), "shape"),
         (lambda: resize(noise(4, 4), (2, 2, 2)), "shape"),
         (lambda: mean_filter(noise(4, 4), -1), "size_mm"),

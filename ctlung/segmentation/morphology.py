@@ -2,23 +2,37 @@
 
 A ball holds every voxel whose centre is within the radius of its own. Beyond the edge of the array, a
 mask is taken to go on as it is at the edge, so one slice in 3-D gives the result of that slice in 2-D.
+
+The speed comes from packing 64 voxels into each machine word, and from treating the ball as a stack of rows.
 """
 
 import math
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy import ndimage
 
 from ctlung._checks import per_axis
+from ctlung.boxes import box_between
 from ctlung.errors import InputError
+
+_WORD_BITS = 64
+_WORD_BYTES = _WORD_BITS // 8
+# A radius is stretched by this factor, so that rounding loses no voxel that lies exactly on the surface.
+_RADIUS_SLACK = 1 + 1e-9
+# The half-width of a row that the ball does not reach.
+_MISSED = -1
 
 
 def binary_dilation(mask: ArrayLike, radius_mm: float, spacing_mm: ArrayLike = 1.0) -> np.ndarray:
     """The voxels within ``radius_mm`` of a 2-D or 3-D mask.
 
     ``spacing_mm`` is the voxel size: one number, or one for each axis.
+
+    Returns
+    -------
+    ndarray
+        The grown mask, as bool in the same shape.
 
     Examples
     --------
@@ -31,13 +45,25 @@ def binary_dilation(mask: ArrayLike, radius_mm: float, spacing_mm: ArrayLike = 1
 
 
 def binary_erosion(mask: ArrayLike, radius_mm: float, spacing_mm: ArrayLike = 1.0) -> np.ndarray:
-    """The voxels with no background within ``radius_mm``. The edge of the array does not erode."""
+    """The voxels with no background within ``radius_mm``. The edge of the array does not erode.
+
+    Returns
+    -------
+    ndarray
+        The shrunken mask, as bool in the same shape.
+    """
     mask = _as_mask(mask)
     return _Bits(mask).erode(_ball(mask, radius_mm, spacing_mm)).unpack()
 
 
 def binary_opening(mask: ArrayLike, radius_mm: float, spacing_mm: ArrayLike = 1.0) -> np.ndarray:
-    """Erosion, then dilation: removes the parts of a 2-D or 3-D mask that the ball does not fit into."""
+    """Erosion, then dilation: removes the parts of a 2-D or 3-D mask that the ball does not fit into.
+
+    Returns
+    -------
+    ndarray
+        The opened mask, as bool in the same shape.
+    """
     mask = _as_mask(mask)
     ball = _ball(mask, radius_mm, spacing_mm)
     return _Bits(mask).erode(ball).dilate(ball).unpack()
@@ -48,6 +74,11 @@ def binary_closing(mask: ArrayLike, radius_mm: float, spacing_mm: ArrayLike = 1.
 
     It never removes a voxel, and a gap between the mask and the edge of the array stays open.
 
+    Returns
+    -------
+    ndarray
+        The closed mask, as bool in the same shape.
+
     Examples
     --------
     >>> binary_closing([[1, 0, 0, 1, 0]], 1.0).astype(int)
@@ -55,11 +86,11 @@ def binary_closing(mask: ArrayLike, radius_mm: float, spacing_mm: ArrayLike = 1.
     """
     mask = _as_mask(mask)
     ball = _ball(mask, radius_mm, spacing_mm)
-    reach = [size // 2 for size in ball.shape] + [int(ball.max())]
-    margins = reach[-mask.ndim :]
-    closed = _Bits(np.pad(mask, [(margin, margin) for margin in margins], "edge")).dilate(ball).erode(ball)
-    inside = tuple(slice(margin, margin + size) for margin, size in zip(margins, mask.shape, strict=True))
-    return np.ascontiguousarray(closed.unpack()[inside])
+    # The dilation needs room beyond the edge, or the erosion could not take it back.
+    margins = np.array([*_center_of(ball), ball.max()])[-mask.ndim :]
+    padded = np.pad(mask, np.column_stack([margins, margins]), "edge")
+    closed = _Bits(padded).dilate(ball).erode(ball).unpack()
+    return np.ascontiguousarray(closed[box_between(margins, margins + mask.shape)])
 
 
 def fill_holes(
@@ -80,6 +111,11 @@ def fill_holes(
     per_slice : bool
         Treat each slice of a volume as a 2-D mask, which also fills tubes that run through the slices.
 
+    Returns
+    -------
+    ndarray
+        The mask with its holes, as bool in the same shape.
+
     Examples
     --------
     >>> bool(fill_holes([[0, 1, 0], [1, 0, 1], [0, 1, 0]])[1, 1])
@@ -89,40 +125,23 @@ def fill_holes(
     spacing = per_axis("spacing_mm", spacing_mm, mask.ndim)
     if not max_diameter_mm >= 0:
         raise InputError(f"max_diameter_mm={max_diameter_mm}: it must be zero or more.")
-    dimensions = 2 if per_slice or mask.ndim == 2 or len(mask) == 1 else 3
-    # A frame of background joins all that reaches the edge into the first run's component.
-    framed = np.zeros([size + 2 for size in mask.shape], bool)
-    inside = (slice(1, -1),) * mask.ndim
-    framed[inside] = mask
-    flat = framed.ravel()
-    bounds = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1, [flat.size]])
-    starts, stops = bounds[::2], bounds[1::2]
-    component = _join_runs(starts, stops, framed.strides[-dimensions:-1])
-
-    sizes = np.bincount(component, stops - starts) * spacing[-dimensions:].prod()
-    is_hole = sizes <= math.pi / (2 * dimensions) * max_diameter_mm**dimensions
-    is_hole[component[0]] = False
-    filled = np.ones(len(bounds) - 1, bool)
-    filled[::2] = is_hole[component]
-    return np.ascontiguousarray(np.repeat(filled, np.diff(bounds)).reshape(framed.shape)[inside])
-
-
-def _join_runs(starts: np.ndarray, stops: np.ndarray, strides: tuple[int, ...]) -> np.ndarray:
-    """The connected component of each run of a flattened array. Runs touch if they overlap a stride apart."""
-    runs, neighbours = [], []
-    for stride in strides:
-        first = np.searchsorted(stops, starts + stride, "right")
-        count = np.searchsorted(starts, stops + stride) - first
-        runs.append(np.repeat(np.arange(len(starts)), count))
-        neighbours.append(_ranges(first, count))
-    links = np.concatenate(runs), np.concatenate(neighbours)
-    graph = coo_array((np.ones(len(links[0])), links), shape=(len(starts), len(starts)))
-    return connected_components(graph, directed=False)[1]
-
-
-def _ranges(first: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """``arange(first[i], first[i] + count[i])`` for every i, joined."""
-    return np.arange(count.sum()) + np.repeat(first + count - np.cumsum(count), count)
+    in_plane = per_slice or mask.ndim == 2 or len(mask) == 1
+    faces = ndimage.generate_binary_structure(mask.ndim, 1)
+    if in_plane and mask.ndim == 3:
+        faces[[0, -1]] = False
+    # Each piece of background gets a number. The mask itself is piece 0.
+    pieces, count = ndimage.label(~mask, faces)
+    is_filled = np.ones(count + 1, bool)
+    for axis in (-2, -1) if in_plane else (-3, -2, -1):
+        is_filled[pieces.take([0, -1], axis)] = False
+    if max_diameter_mm < math.inf:
+        if in_plane:
+            max_voxels = math.pi / 4 * max_diameter_mm**2 / spacing[-2:].prod()
+        else:
+            max_voxels = math.pi / 6 * max_diameter_mm**3 / spacing.prod()
+        is_filled &= np.bincount(pieces.ravel()) <= max_voxels
+    is_filled[0] = True
+    return is_filled.take(pieces)
 
 
 def _as_mask(mask: ArrayLike) -> np.ndarray:
@@ -133,57 +152,89 @@ def _as_mask(mask: ArrayLike) -> np.ndarray:
 
 
 def _ball(mask: np.ndarray, radius_mm: float, spacing_mm: ArrayLike) -> np.ndarray:
-    """For each (slice, row) offset, how many columns the ball reaches to either side; -1 where it misses."""
+    """A ball as a table of half-widths, indexed (slice, row) with the ball's center in the middle.
+
+    Each entry says how many columns that row of the ball reaches to either side, or is `_MISSED`.
+    A disc of 2 pixels is ``[[0, 1, 2, 1, 0]]``.
+    """
     if not 0 <= radius_mm < math.inf:
         raise InputError(f"radius_mm={radius_mm}: it must be a finite size, zero or more.")
-    radius = radius_mm * (1 + 1e-9)  # keeps voxels that lie exactly on the surface
+    radius_mm *= _RADIUS_SLACK
     spacing = per_axis("spacing_mm", spacing_mm, mask.ndim)
-    slices, rows = (
-        np.arange(-int(radius / step), int(radius / step) + 1) * step
-        for step in (spacing[0] if mask.ndim == 3 else radius + 1, spacing[-2])
-    )
-    left = radius**2 - slices[:, None] ** 2 - rows**2
-    return np.where(left >= 0, np.sqrt(np.abs(left)) // spacing[-1], -1).astype(int)
+
+    def offsets_mm(step_mm: float) -> np.ndarray:
+        reach = int(radius_mm / step_mm)
+        return np.arange(-reach, reach + 1) * step_mm
+
+    slices_mm = offsets_mm(spacing[0]) if mask.ndim == 3 else np.zeros(1)
+    squared_mm2 = radius_mm**2 - slices_mm[:, None] ** 2 - offsets_mm(spacing[-2]) ** 2
+    half_widths = np.sqrt(np.maximum(squared_mm2, 0)) // spacing[-1]
+    return np.where(squared_mm2 >= 0, half_widths, _MISSED).astype(int)
+
+
+def _center_of(ball: np.ndarray) -> np.ndarray:
+    """The (slice, row) index of the middle of a `_ball`."""
+    return np.array(ball.shape) // 2
 
 
 class _Bits:
-    """A mask with 64 columns to a word, indexed (word, slice, row) so that every shift moves long rows."""
+    """A mask with 64 columns to a word. Its methods change it in place, and return it for chaining.
+
+    ``words`` is indexed (word, slice, row), so that every shift moves long stretches of memory. Column c
+    is bit ``c % 64`` of word ``c // 64``.
+    """
 
     def __init__(self, mask: np.ndarray) -> None:
         self.shape = mask.shape
-        self.words = self._pack(mask.reshape(-1, *mask.shape[-2:]))
-
-    @staticmethod
-    def _pack(volume: np.ndarray) -> np.ndarray:
-        octets = np.packbits(volume, axis=-1, bitorder="little")
-        whole = np.zeros((*volume.shape[:2], -(-volume.shape[2] // 64) * 8), np.uint8)
-        whole[..., : octets.shape[-1]] = octets
-        return np.ascontiguousarray(np.moveaxis(whole.view("<u8"), -1, 0))
+        self.words = _pack(mask.reshape(-1, *mask.shape[-2:]))
 
     def unpack(self) -> np.ndarray:
         octets = np.ascontiguousarray(np.moveaxis(self.words, 0, -1)).view(np.uint8)
-        return np.unpackbits(octets, -1, self.shape[-1], "little").view(bool).reshape(self.shape)
-
-    def erode(self, ball: np.ndarray) -> "_Bits":
-        return self._invert().dilate(ball)._invert()
-
-    def _invert(self) -> "_Bits":
-        self.words = ~self.words & self._pack(np.ones((1, 1, self.shape[-1]), bool))
-        return self
+        bits = np.unpackbits(octets, axis=-1, count=self.shape[-1], bitorder="little")
+        return bits.view(bool).reshape(self.shape)
 
     def dilate(self, ball: np.ndarray) -> "_Bits":
         # As in Horner's rule: the ball's widest rows enter first, and all that has entered grows by a
         # column before the next do. Each row of the ball then costs one OR of the packed mask.
-        source, grown = self.words, np.zeros_like(self.words)
+        grown, center = np.zeros_like(self.words), _center_of(ball)
         for half_width in range(ball.max(), -1, -1):
-            for offset in (np.argwhere(ball == half_width) - np.array(ball.shape) // 2).tolist():
-                target = [slice(step, None) if step >= 0 else slice(step) for step in offset]
-                origin = [slice(-step, None) if step <= 0 else slice(-step) for step in offset]
-                grown[:, *target] |= source[:, *origin]
-            if half_width:
-                wider = grown | grown << 1 | grown >> 1
-                wider[1:] |= grown[:-1] >> 63
-                wider[:-1] |= grown[1:] << 63
-                grown = wider
+            for offset in (np.argwhere(ball == half_width) - center).tolist():
+                target = [_landing(step) for step in offset]
+                source = [_landing(-step) for step in offset]
+                grown[:, *target] |= self.words[:, *source]
+            if half_width > 0:
+                grown = _widen_by_a_column(grown)
         self.words = grown
         return self
+
+    def erode(self, ball: np.ndarray) -> "_Bits":
+        """Erosion is the dilation of the background."""
+        return self._invert().dilate(ball)._invert()
+
+    def _invert(self) -> "_Bits":
+        # The spare bits of each row's last word stay 0, or they would grow into the mask.
+        used_bits = _pack(np.ones((1, 1, self.shape[-1]), bool))
+        self.words = ~self.words & used_bits
+        return self
+
+
+def _pack(volume: np.ndarray) -> np.ndarray:
+    """The `_Bits.words` of a 3-D mask."""
+    octets = np.packbits(volume, axis=-1, bitorder="little")
+    words_per_row = math.ceil(volume.shape[2] / _WORD_BITS)
+    padded = np.zeros((*volume.shape[:2], words_per_row * _WORD_BYTES), np.uint8)
+    padded[..., : octets.shape[-1]] = octets
+    return np.ascontiguousarray(np.moveaxis(padded.view("<u8"), -1, 0))
+
+
+def _landing(step: int) -> slice:
+    """The part of an axis on which its entries land when they move by ``step``."""
+    return slice(step, None) if step >= 0 else slice(step)
+
+
+def _widen_by_a_column(words: np.ndarray) -> np.ndarray:
+    wider = words | (words << 1) | (words >> 1)
+    # The bits at a word's two ends spill into its neighbours.
+    wider[1:] |= words[:-1] >> (_WORD_BITS - 1)
+    wider[:-1] |= words[1:] << (_WORD_BITS - 1)
+    return wider

@@ -31,9 +31,9 @@ def test_equal_to_scipy(seed):
 
 
 @pytest.mark.parametrize("shape", [(30, 41), (9, 12, 20)])
-@pytest.mark.parametrize("share", [0, 0.5, 0.75, 1])
-def test_holes_equal_scipy(shape, share):
-    mask = np.random.default_rng(0).random(shape) < share
+@pytest.mark.parametrize("fraction", [0, 0.5, 0.75, 1])
+def test_holes_equal_scipy(shape, fraction):
+    mask = np.random.default_rng(0).random(shape) < fraction
     assert np.array_equal(fill_holes(mask), ndimage.binary_fill_holes(mask))
     assert np.array_equal(fill_holes(mask.T), ndimage.binary_fill_holes(mask.T))
 
