@@ -6,7 +6,7 @@ from ctlung.features.column import Column, known_as
 from ctlung.features.patch import Patch
 
 _DEGREE = 8
-# The first two moments are the same for every image once it is centred and normalised.
+# The first two moments are the same for every image once it is centered and normalised.
 _ORDERS = [(n, m) for n in range(_DEGREE + 1) for m in range(n % 2, n + 1, 2)][2:]
 ZERNIKE_COLUMNS = tuple(
     Column(
@@ -18,9 +18,11 @@ ZERNIKE_COLUMNS = tuple(
     for index, (n, m) in enumerate(_ORDERS, 2)
 )
 
+# The eight neighbours in a 3 x 3 window, counter-clockwise from the right. Neighbour k is bit k of a code.
 _AROUND = ((1, 2), (0, 2), (0, 1), (0, 0), (1, 0), (2, 0), (2, 1), (2, 2))
+# Codes that are rotations of each other are one pattern, named by the smallest of them.
 _PATTERNS, _PATTERN_OF = np.unique(
-    [min((code >> turn | code << 8 - turn) & 255 for turn in range(8)) for code in range(256)],
+    [min(((code >> turn) | (code << (8 - turn))) & 255 for turn in range(8)) for code in range(256)],
     return_inverse=True,
 )
 LBP_COLUMNS = tuple(
@@ -42,13 +44,13 @@ def zernike_values(patch: Patch) -> list[float]:
     points = np.argwhere(inside)
     if len(points) < 2:
         return [patch.undefined("the region is black")] * len(ZERNIKE_COLUMNS)
-    centre = np.average(points, axis=0, weights=inside[inside > 0])
-    radius = np.linalg.norm(points - centre, axis=1).max() + 0.5
-    return zernike_moments(inside, radius, _DEGREE, cm=centre)[2:].tolist()
+    center = np.average(points, axis=0, weights=inside[inside > 0])
+    radius = np.linalg.norm(points - center, axis=1).max() + 0.5
+    return zernike_moments(inside, radius, _DEGREE, cm=center)[2:].tolist()
 
 
 def lbp_values(patch: Patch) -> list[float]:
-    # Not mahotas' lbp: in 1.4.19 its circle lies one pixel off the centre, so a dark spot is not 11111111.
+    # Not mahotas' lbp: in 1.4.19 its circle lies one pixel off the center, so a dark spot is not 11111111.
     image, mask = patch.around(patch.largest_slice, 1, 1)
     padded = np.pad(image.astype(np.result_type(image, np.float32)), 1, mode="edge")
     rows, columns = image.shape

@@ -10,12 +10,16 @@ from numpy.typing import ArrayLike
 
 from ctlung.errors import InputError
 from ctlung.features.column import Column, known_as
-from ctlung.features.glcm_kernels import count_pairs, describe_matrix, fill_grid
+from ctlung.features.glcm_kernels import Slot, count_pairs, describe_matrix, fill_grid
 from ctlung.features.patch import crop_to_region
 
 MAX_LEVELS = 4096
 AXIAL_DIRECTIONS = ((0, 1), (1, 1), (1, 0), (1, -1))
 _ALL_DIRECTIONS = tuple(step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0))
+# Pairs are counted in this many copies of the matrix, once a region has enough voxels for each cell.
+_LANES = 4
+_MIN_VOXELS_PER_CELL_FOR_LANES = 16
+_CHUNK_PAIRS = 2048
 
 _DEFINITIONS = [
     ("autocorrelation", "", "Σ i·j·p", "QWB0", "Autocorrelation", "", ""),
@@ -39,7 +43,7 @@ _DEFINITIONS = [
     ("sum_variance", "", "Variance of i + j", "OEEB", "ClusterTendency", "[6]", ""),
 ]
 COLUMNS = tuple(Column(name, unit, meaning, known_as(*names)) for name, unit, meaning, *names in _DEFINITIONS)
-_NAMES = tuple(column.name for column in COLUMNS)
+_NAMES = tuple(slot.name.lower() for slot in Slot)
 
 
 def glcm_features(
@@ -82,6 +86,18 @@ def glcm_features(
     log_base : float
         Of the entropies, and of the information inside IMC 2.
 
+    Returns
+    -------
+    dict of str to float
+        The features by name, as the ``glcm`` set has them, without its prefix.
+
+    References
+    ----------
+    Shan R, Rezaei T. Lung Cancer Diagnosis Based on an ANN Optimized by Improved TEO Algorithm. Comput Intell
+    Neurosci 2021:6078524. doi:10.1155/2021/6078524
+
+    Zwanenburg et al. (the Image Biomarker Standardisation Initiative). Radiology 2020;295:328.
+
     Examples
     --------
     >>> stripes = [[0, 1, 0, 1], [0, 1, 0, 1]]
@@ -115,8 +131,20 @@ def glcm_matrix(
     directions: Sequence[Sequence[int]] | None = None,
     symmetric: bool = True,
 ) -> np.ndarray:
-    """Counts of pairs by (level of one, level of the other), over all offsets. Options as in `glcm_features`.
+    """The co-occurrence matrix of a 2-D or 3-D region, over all offsets. Options as in `glcm_features`.
 
+    Returns
+    -------
+    ndarray
+        int64 counts of pairs, shaped (levels, levels) and indexed by (level of one - 1, level of the other -
+        1).
+
+    References
+    ----------
+    Zwanenburg et al. (the Image Biomarker Standardisation Initiative). Radiology 2020;295:328.
+
+    Examples
+    --------
     >>> glcm_matrix([[0, 0, 1]], levels=2).tolist()
     [[2, 1], [1, 0]]
     """
@@ -178,9 +206,10 @@ def grey_levels(
         raise InputError("The region holds NaN or infinite values. Leave them out of the mask.")
     if value_range is not None:
         low, high = map(float, value_range)
-    times, span = float(levels), high - low or 1.0
+    # A flat region has no span, and any will put it in the first bin.
+    bins, span = float(levels), (high - low if high > low else 1.0)
     if bin_width is not None:
-        times, span, levels = 1.0, float(bin_width), int((high - low) / bin_width) + 1
+        bins, span, levels = 1.0, float(bin_width), int((high - low) / bin_width) + 1
         if levels > MAX_LEVELS:
             raise InputError(
                 f"Bins {bin_width:g} wide cut {low:g} to {high:g} into {levels} levels, and the limit is "
@@ -189,7 +218,7 @@ def grey_levels(
     slices, rows, columns = shape = (1, 1, *image.shape)[-3:]
     grid = np.zeros((slices, rows + room[0], columns + room[1]), np.uint16)
     inside = np.ones(shape, bool) if mask is None else mask.copy().reshape(shape)
-    fill_grid(image.astype(np.float64, order="C").reshape(shape), inside, low, times, span, int(levels), grid)
+    fill_grid(image.astype(np.float64, order="C").reshape(shape), inside, low, bins, span, int(levels), grid)
     return grid, int(levels)
 
 
@@ -220,14 +249,14 @@ class _Pairs:
         self.flat = grid.ravel()
         self.shift = self.levels.bit_length()
         size = (self.levels + 1) << self.shift
-        self.lanes = 4 if self.flat.size > 16 * size else 1
+        self.lanes = _LANES if self.flat.size > _MIN_VOXELS_PER_CELL_FOR_LANES * size else 1
         self.counts = np.zeros(self.lanes * size, np.uint32)
         self.cells = np.empty(self.levels**2 + 1, np.uint32)
 
     def matrices(self, merge: bool, fold: bool) -> Iterator[np.ndarray]:
         """Count each matrix that has a pair, and yield its filled cells. The caller clears ``counts``."""
         used = 0
-        chunk = np.empty(2048, np.uint32)
+        chunk = np.empty(_CHUNK_PAIRS, np.uint32)
         for offset in self.offsets:
             early, late = self.flat[: -abs(offset)], self.flat[abs(offset) :]
             first, second = (early, late) if offset > 0 else (late, early)

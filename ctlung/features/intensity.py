@@ -1,116 +1,229 @@
-"""IBSI's intensity statistics, and the shares of tissue types."""
+"""IBSI's intensity statistics, and the fractions of tissue types."""
 
 import math
 
 import numpy as np
 
-from ctlung.features.column import Column, known_as
+from ctlung.features.column import Feature, columns_of, known_as, values_of
 from ctlung.features.glcm import grey_levels
 from ctlung.features.knowledge_bases import entropy_bits
 from ctlung.features.patch import Patch
 
-_DEFINITIONS = [
-    ("mean", "HU", "Mean", "Q4LE", "Mean"),
-    ("variance", "HU²", "Population variance", "ECT3", "Variance"),
-    ("skewness", "", "Skewness; 0 if flat", "KE2A", "Skewness"),
-    ("kurtosis", "", "Excess kurtosis; 0 if flat", "IPH6", "Kurtosis - 3"),
-    ("minimum", "HU", "Least value", "1GSF", "Minimum"),
-    ("p10", "HU", "10th percentile, interpolated linearly", "QG58", "10Percentile"),
-    ("median", "HU", "Median", "Y12H", "Median"),
-    ("p90", "HU", "90th percentile", "8DWT", "90Percentile"),
-    ("maximum", "HU", "Greatest value", "84IY", "Maximum"),
-    ("interquartile_range", "HU", "75th minus 25th percentile", "SALO", "InterquartileRange"),
-    ("range", "HU", "Maximum minus minimum", "2OJQ", "Range"),
-    ("mean_absolute_deviation", "HU", "Mean distance from the mean", "4FUA", "MeanAbsoluteDeviation"),
-    (
-        "robust_mean_absolute_deviation",
-        "HU",
-        "The same for the values from p10 to p90",
-        "1128",
-        "RobustMeanAbsoluteDeviation",
-    ),
-    ("median_absolute_deviation", "HU", "Mean distance from the median", "N72L", ""),
-    ("coefficient_of_variation", "", "Standard deviation over mean", "7TET", ""),
-    ("quartile_dispersion", "", "Interquartile range over the sum of the two quartiles", "9S40", ""),
-    ("energy", "HU²", "Sum of squares", "N8CA", "Energy"),
-    ("root_mean_square", "HU", "Root of the mean square", "5ZWQ", "RootMeanSquared"),
-    ("entropy", "bit", "Entropy of the grey levels, binned as for the GLCM", "TLU2", "Entropy"),
-    ("uniformity", "", "Sum of the squared shares of those levels", "BJ5W", "Uniformity"),
-]
-COLUMNS = tuple(Column(name, unit, meaning, known_as(*names)) for name, unit, meaning, *names in _DEFINITIONS)
-_QUANTILES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
-
 SOLID_HU = -300
 _CALCIFIED_HU = 200
 _GROUND_GLASS_HU = -750
-DENSITY_COLUMNS = (
-    Column("calcified_fraction", "", f"Share of voxels at {_CALCIFIED_HU} HU or more"),
-    Column("solid_fraction", "", f"Share at {SOLID_HU} HU or more, the calcified included"),
-    Column("ground_glass_fraction", "", f"Share from {_GROUND_GLASS_HU} HU to below {SOLID_HU} HU"),
-    Column("air_fraction", "", f"Share below {_GROUND_GLASS_HU} HU"),
-    Column("solid_volume_mm3", "mm³", "Volume of the solid voxels"),
-    Column("mass_mg", "mg", "Voxel volume times Σ (HU + 1000) / 1000"),
+# From air, which weighs nothing, to water, which weighs 1 mg a mm³.
+_AIR_TO_WATER_HU = 1000
+
+_QUANTILES = np.array([0, 0.1, 0.25, 0.5, 0.75, 0.9, 1])
+# A mean under this many standard deviations is a rounded 0.
+_ZERO_MEAN_SDS = 1e-9
+
+
+class _Histogram:
+    """A region's distinct ``values``, ascending, and the ``fractions`` of its voxels that have each.
+
+    CT has few distinct values, so every sum runs over those, weighted, instead of over the voxels.
+    ``level_fractions`` is the same distribution in the GLCM's bins.
+    """
+
+    def __init__(
+        self, patch: Patch, levels: int, value_range: tuple[float, float] | None, bin_width: float | None
+    ) -> None:
+        self.patch = patch
+        ordered = np.sort(patch.values)
+        self.voxels = ordered.size
+        edges = np.concatenate(([0], np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, [self.voxels]))
+        self.values = ordered[edges[:-1]].astype(np.float64)
+        self.fractions = (edges[1:] - edges[:-1]) / self.voxels
+
+        rank = _QUANTILES * (self.voxels - 1)
+        below = ordered[rank.astype(np.intp)].astype(np.float64)
+        above = ordered[np.ceil(rank).astype(np.intp)]
+        quantiles = (below + (above - below) * (rank % 1)).tolist()
+        self.minimum, self.p10, self.p25, self.median, self.p75, self.p90, self.maximum = quantiles
+
+        self.mean = self.average(self.values)
+        self.deviations = self.values - self.mean
+        self.squares = self.deviations * self.deviations
+        self.variance = self.average(self.squares)
+        level_of_value, _ = grey_levels(self.values, None, levels, value_range, bin_width)
+        self.level_fractions = np.bincount(level_of_value.ravel(), self.fractions)
+
+    def average(self, per_value: np.ndarray) -> float:
+        """The mean over the voxels of a quantity that is given for each of ``values``."""
+        return float(self.fractions @ per_value)
+
+
+def _skewness(h: _Histogram) -> float:
+    return h.average(h.squares * h.deviations) / h.variance**1.5 if h.variance > 0 else 0.0
+
+
+def _excess_kurtosis(h: _Histogram) -> float:
+    return h.average(h.squares * h.squares) / h.variance**2 - 3 if h.variance > 0 else 0.0
+
+
+def _robust_mean_deviation(h: _Histogram) -> float:
+    central = (h.values >= h.p10) & (h.values <= h.p90)
+    values, weights = h.values[central], h.fractions[central]
+    total = weights.sum()
+    return weights @ np.abs(values - weights @ values / total) / total if total > 0 else 0.0
+
+
+def _coefficient_of_variation(h: _Histogram) -> float:
+    sd = math.sqrt(h.variance)
+    return sd / h.mean if abs(h.mean) > _ZERO_MEAN_SDS * sd else h.patch.undefined("mean is 0")
+
+
+def _quartile_dispersion(h: _Histogram) -> float:
+    if h.p75 + h.p25 == 0:
+        return h.patch.undefined("quartiles add up to 0")
+    return (h.p75 - h.p25) / (h.p75 + h.p25)
+
+
+_INTENSITY: tuple[Feature[_Histogram], ...] = (
+    Feature("mean", "HU", "Mean", lambda h: h.mean, known_as("Q4LE", "Mean")),
+    Feature("variance", "HU²", "Population variance", lambda h: h.variance, known_as("ECT3", "Variance")),
+    Feature("skewness", "", "Skewness; 0 if flat", _skewness, known_as("KE2A", "Skewness")),
+    Feature("kurtosis", "", "Excess kurtosis; 0 if flat", _excess_kurtosis, known_as("IPH6", "Kurtosis - 3")),
+    Feature("minimum", "HU", "Least value", lambda h: h.minimum, known_as("1GSF", "Minimum")),
+    Feature(
+        "p10",
+        "HU",
+        "10th percentile, interpolated linearly",
+        lambda h: h.p10,
+        known_as("QG58", "10Percentile"),
+    ),
+    Feature("median", "HU", "Median", lambda h: h.median, known_as("Y12H", "Median")),
+    Feature("p90", "HU", "90th percentile", lambda h: h.p90, known_as("8DWT", "90Percentile")),
+    Feature("maximum", "HU", "Greatest value", lambda h: h.maximum, known_as("84IY", "Maximum")),
+    Feature(
+        "interquartile_range",
+        "HU",
+        "75th minus 25th percentile",
+        lambda h: h.p75 - h.p25,
+        known_as("SALO", "InterquartileRange"),
+    ),
+    Feature(
+        "range", "HU", "Maximum minus minimum", lambda h: h.maximum - h.minimum, known_as("2OJQ", "Range")
+    ),
+    Feature(
+        "mean_absolute_deviation",
+        "HU",
+        "Mean distance from the mean",
+        lambda h: h.average(np.abs(h.deviations)),
+        known_as("4FUA", "MeanAbsoluteDeviation"),
+    ),
+    Feature(
+        "robust_mean_absolute_deviation",
+        "HU",
+        "The same for the values from p10 to p90",
+        _robust_mean_deviation,
+        known_as("1128", "RobustMeanAbsoluteDeviation"),
+    ),
+    Feature(
+        "median_absolute_deviation",
+        "HU",
+        "Mean distance from the median",
+        lambda h: h.average(np.abs(h.values - h.median)),
+        known_as("N72L"),
+    ),
+    Feature(
+        "coefficient_of_variation",
+        "",
+        "Standard deviation over mean",
+        _coefficient_of_variation,
+        known_as("7TET"),
+    ),
+    Feature(
+        "quartile_dispersion",
+        "",
+        "Interquartile range over the sum of the two quartiles",
+        _quartile_dispersion,
+        known_as("9S40"),
+    ),
+    Feature(
+        "energy",
+        "HU²",
+        "Sum of squares",
+        lambda h: (h.variance + h.mean * h.mean) * h.voxels,
+        known_as("N8CA", "Energy"),
+    ),
+    Feature(
+        "root_mean_square",
+        "HU",
+        "Root of the mean square",
+        lambda h: math.sqrt(h.variance + h.mean * h.mean),
+        known_as("5ZWQ", "RootMeanSquared"),
+    ),
+    Feature(
+        "entropy",
+        "bit",
+        "Entropy of the grey levels, binned as for the GLCM",
+        lambda h: entropy_bits(h.level_fractions),
+        known_as("TLU2", "Entropy"),
+    ),
+    Feature(
+        "uniformity",
+        "",
+        "Sum of the squared shares of those levels",
+        lambda h: float(h.level_fractions @ h.level_fractions),
+        known_as("BJ5W", "Uniformity"),
+    ),
 )
+COLUMNS = columns_of(_INTENSITY)
 
 
 def intensity_values(
     patch: Patch, levels: int, value_range: tuple[float, float] | None, bin_width: float | None
 ) -> list[float]:
-    # CT has few distinct values, so every sum runs over those, weighted, instead of over the voxels.
-    ordered = np.sort(patch.values)
-    size = ordered.size
-    edges = np.concatenate(([0], np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, [size]))
-    values = ordered[edges[:-1]].astype(np.float64)
-    shares = (edges[1:] - edges[:-1]) / size
-
-    rank = _QUANTILES * (size - 1)
-    below = ordered[rank.astype(np.intp)].astype(np.float64)
-    above = ordered[np.ceil(rank).astype(np.intp)]
-    least, p10, p25, median, p75, p90, greatest = (below + (above - below) * (rank % 1)).tolist()
-
-    mean = float(shares @ values)
-    away = values - mean
-    squared = away * away
-    variance = float(shares @ squared)
-    central = (values >= p10) & (values <= p90)
-    level_shares = np.bincount(grey_levels(values, None, levels, value_range, bin_width)[0].ravel(), shares)
-    return [
-        mean,
-        variance,
-        float(shares @ (squared * away)) / variance**1.5 if variance else 0.0,
-        float(shares @ (squared * squared)) / variance**2 - 3 if variance else 0.0,
-        least,
-        p10,
-        median,
-        p90,
-        greatest,
-        p75 - p25,
-        greatest - least,
-        float(shares @ np.abs(away)),
-        _mean_deviation(values[central], shares[central]),
-        float(shares @ np.abs(values - median)),
-        math.sqrt(variance) / mean
-        if abs(mean) > 1e-9 * math.sqrt(variance)
-        else patch.undefined("mean is 0"),
-        (p75 - p25) / (p75 + p25) if p75 + p25 else patch.undefined("quartiles add up to 0"),
-        (variance + mean * mean) * size,
-        math.sqrt(variance + mean * mean),
-        entropy_bits(level_shares),
-        float(level_shares @ level_shares),
-    ]
+    return values_of(_INTENSITY, _Histogram(patch, levels, value_range, bin_width))
 
 
-def _mean_deviation(values: np.ndarray, weights: np.ndarray) -> float:
-    total = weights.sum()
-    return float(weights @ np.abs(values - weights @ values / total) / total) if total else 0.0
+class _Tissue:
+    """How many of a region's voxels reach each density."""
+
+    def __init__(self, patch: Patch) -> None:
+        self.hu = patch.values
+        self.voxel_mm3 = math.prod(patch.spacing_mm)
+        self.voxels = self.hu.size
+        self.calcified = np.count_nonzero(self.hu >= _CALCIFIED_HU)
+        self.solid = np.count_nonzero(self.hu >= SOLID_HU)
+        self.not_air = np.count_nonzero(self.hu >= _GROUND_GLASS_HU)
+
+
+_DENSITY: tuple[Feature[_Tissue], ...] = (
+    Feature(
+        "calcified_fraction",
+        "",
+        f"Share of voxels at {_CALCIFIED_HU} HU or more",
+        lambda t: t.calcified / t.voxels,
+    ),
+    Feature(
+        "solid_fraction",
+        "",
+        f"Share at {SOLID_HU} HU or more, the calcified included",
+        lambda t: t.solid / t.voxels,
+    ),
+    Feature(
+        "ground_glass_fraction",
+        "",
+        f"Share from {_GROUND_GLASS_HU} HU to below {SOLID_HU} HU",
+        lambda t: (t.not_air - t.solid) / t.voxels,
+    ),
+    Feature(
+        "air_fraction", "", f"Share below {_GROUND_GLASS_HU} HU", lambda t: (t.voxels - t.not_air) / t.voxels
+    ),
+    Feature("solid_volume_mm3", "mm³", "Volume of the solid voxels", lambda t: t.solid * t.voxel_mm3),
+    Feature(
+        "mass_mg",
+        "mg",
+        "Voxel volume times Σ (HU + 1000) / 1000",
+        lambda t: t.voxel_mm3 * (t.hu.sum(dtype=np.float64) / _AIR_TO_WATER_HU + t.voxels),
+    ),
+)
+DENSITY_COLUMNS = columns_of(_DENSITY)
 
 
 def density_values(patch: Patch) -> list[float]:
-    values = patch.values
-    calcified, solid, not_air = (
-        int(np.count_nonzero(values >= limit)) for limit in (_CALCIFIED_HU, SOLID_HU, _GROUND_GLASS_HU)
-    )
-    voxel_mm3 = math.prod(patch.spacing_mm)
-    counts = calcified, solid, not_air - solid, values.size - not_air
-    mass_mg = voxel_mm3 * (float(values.sum(dtype=np.float64)) / 1000 + values.size)
-    return [*(count / values.size for count in counts), solid * voxel_mm3, mass_mg]
+    return values_of(_DENSITY, _Tissue(patch))

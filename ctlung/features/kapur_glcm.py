@@ -17,7 +17,7 @@ _FILTER_PIXELS = 3
 _DISC_RADIUS_PIXELS = 2
 _SKIN_PIXELS = 3
 _SOFT_TISSUE_HU = 0
-# A threshold outside this has slid into the peak of one of them.
+# A threshold outside this range has slid into the peak of lung or of fat.
 _BETWEEN_LUNG_AND_FAT_HU = (-700, -150)
 # A chest fills about 350 mm.
 SLICE_PIXEL_MM = 1.4
@@ -41,9 +41,22 @@ def kapur_steps(image: np.ndarray, whole_slice: bool = False) -> KapurSteps:
     Around a lesion, the mask is the bright class. On a whole slice it is the dark class among the body's
     pixels below 0 HU: the lungs, with the nodules that filling their holes takes in.
     A flat image is its own mask.
+
+    Returns
+    -------
+    KapurSteps
+        A named tuple of 250 x 250 arrays and a number: the scaled and smoothed ``image``, the ``threshold``
+        on its scale (NaN if it is flat), the ``kapur_mask``, the ``cleaned_mask`` after morphology, and the
+        ``region`` whose pixels were counted.
+
+    References
+    ----------
+    Shan R, Rezaei T. Lung Cancer Diagnosis Based on an ANN Optimized by Improved TEO Algorithm. Comput Intell
+    Neurosci 2021:6078524. doi:10.1155/2021/6078524
     """
     small = resize(image, _SHAPE)
-    smooth = mean_filter(normalize_min_max(small) if np.ptp(small) > _FLAT else 0 * small, _FILTER_PIXELS)
+    stretched = normalize_min_max(small) if np.ptp(small) > _FLAT else np.zeros_like(small)
+    smooth = mean_filter(stretched, _FILTER_PIXELS)
     region = np.ones(_SHAPE, bool)
     if whole_slice:
         hu = np.interp(small, (0, 1), WINDOW_HU)

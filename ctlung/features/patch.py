@@ -6,7 +6,18 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctlung.boxes import bounding_box, grown, relative_to
+from ctlung.boxes import (
+    Box,
+    bounding_box,
+    box_between,
+    corner_of,
+    grown,
+    margin_voxels,
+    reframed,
+    relative_to,
+    shape_of,
+    shifted,
+)
 from ctlung.errors import InputError
 from ctlung.scan import Scan
 
@@ -15,6 +26,10 @@ SQUARE_PIXELS = 64
 # No feature looks farther from the outline than this, but for the corners of the square.
 REACH_MM = 5.0
 _MAX_RIM_SLICES = 7
+# Beyond `REACH_MM`, so that gradients there are central differences.
+_RIM_SPARE_PIXELS = 2
+# Finding the box costs more than it saves on an array of fewer voxels.
+_MIN_VOXELS_TO_CROP = 20_000
 
 
 def checked_region(image: ArrayLike, mask: ArrayLike | None) -> tuple[np.ndarray, np.ndarray | None]:
@@ -39,9 +54,9 @@ def checked_region(image: ArrayLike, mask: ArrayLike | None) -> tuple[np.ndarray
 
 
 def crop_to_region(image: ArrayLike, mask: ArrayLike | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """As `checked_region`, with large arrays cut to the mask's box."""
     image, mask = checked_region(image, mask)
-    # Finding the box costs more than it saves on a small array.
-    if mask is None or mask.size < 20_000:
+    if mask is None or mask.size < _MIN_VOXELS_TO_CROP:
         return image, mask
     box = bounding_box(mask)
     return image[box], mask[box]
@@ -72,7 +87,8 @@ class Patch:
 
     def undefined(self, reason: str) -> float:
         """NaN, for a feature that this region cannot have; the reason goes into its row."""
-        self.reasons.append(reason)
+        if reason not in self.reasons:
+            self.reasons.append(reason)
         return math.nan
 
     @cached_property
@@ -114,11 +130,13 @@ class Patch:
         from scipy.ndimage import distance_transform_edt
 
         pixel_mm = self.spacing_mm[1:]
-        image, mask = self.around(self.rim_slices, *(math.ceil(REACH_MM / step) + 2 for step in pixel_mm))
+        margins = [margin + _RIM_SPARE_PIXELS for margin in margin_voxels(REACH_MM, pixel_mm)]
+        image, mask = self.around(self.rim_slices, *margins)
         distance = np.full(mask.shape, -np.inf)
         for plane, inside in zip(distance, mask, strict=True):
             if not inside.all():
                 signed = distance_transform_edt(~inside, pixel_mm) - distance_transform_edt(inside, pixel_mm)
+                # The outline runs half a pixel short of the nearest pixel on its other side.
                 plane[:] = signed - np.sign(signed) * min(pixel_mm) / 2
         return image.astype(np.float64), np.maximum(distance, -REACH_MM)
 
@@ -127,7 +145,8 @@ class Patch:
         """The square around the largest axial section (or a whole picture), scaled to 0..1."""
         from ctlung.preprocessing import apply_window
 
-        rows, columns = self._square_indices
+        # Where the square reaches past the image, the edge's pixels repeat.
+        rows, columns = (np.arange(part.start, part.stop) for part in self._square_box)
         plane = self.slab[self.largest_slice]
         cut = plane.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
         return apply_window(cut, WINDOW_HU if self.is_scan else _picture_range(plane))
@@ -139,27 +158,23 @@ class Patch:
 
     @cached_property
     def square_mask(self) -> np.ndarray:
-        """The share of each pixel of `square` that lies in the region."""
-        plane = np.pad(self.mask[self.largest_slice], 1)
-        for axis, indices in enumerate(self._square_indices):
-            plane = plane.take(indices - self.box[axis + 1].start + 1, axis=axis, mode="clip")
-        return _resized(plane.astype(np.float64))
+        """The fraction of each pixel of `square` that lies in the region."""
+        return _resized(reframed(self.box[1:], self.mask[self.largest_slice], self._square_box))
 
     @cached_property
-    def _square_indices(self) -> list[np.ndarray]:
-        section = bounding_box(self.mask[self.largest_slice])
-        lengths = [part.stop - part.start for part in section]
-        side_mm = max(length * step for length, step in zip(lengths, self.spacing_mm[1:], strict=True))
-        whole_picture = not self.is_scan and self.mask.shape == self.slab.shape
-        indices = []
-        for axis, length in enumerate(lengths):
-            side = length if whole_picture else round(side_mm / self.spacing_mm[axis + 1])
-            start = self.box[axis + 1].start + section[axis].start - (side - length) // 2
-            indices.append(np.arange(start, start + side))
-        return indices
+    def _square_box(self) -> Box:
+        """The rows and columns of `native_square`: square in millimetres, and maybe past the image's edge."""
+        section = shifted(bounding_box(self.mask[self.largest_slice]), corner_of(self.box[1:]))
+        if not self.is_scan and self.mask.shape == self.slab.shape:
+            return section
+        lengths, pixel_mm = np.array(shape_of(section)), np.array(self.spacing_mm[1:])
+        sides = np.rint((lengths * pixel_mm).max() / pixel_mm).astype(int)
+        start = corner_of(section) - (sides - lengths) // 2
+        return box_between(start, start + sides)
 
 
 def _picture_range(picture: np.ndarray) -> tuple[float, float]:
+    """The values that stand for black and white."""
     low, high = float(picture.min()), float(picture.max())
     if picture.dtype == np.uint8:
         return 0.0, 255.0

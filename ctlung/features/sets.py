@@ -79,7 +79,7 @@ class Measurement:
         )
         if math.isnan(features["contrast"]):
             patch.undefined("no two voxels form a pair")
-        return list(features.values())
+        return [features[column.name] for column in glcm.COLUMNS]
 
     def kapur(self, binary: bool) -> list[float]:
         from ctlung.features.kapur_glcm import kapur_glcm_features
@@ -100,6 +100,8 @@ class Measurement:
 
 @dataclass(frozen=True)
 class FeatureSet:
+    """A named family of columns. ``measure`` gives one value for each of ``columns``, in their order."""
+
     name: str
     summary: str
     columns: tuple[Column, ...]
@@ -246,7 +248,9 @@ def chosen_sets(sets: str | Iterable[str] | None, for_scans: bool = True) -> lis
     names = ",".join([sets] if isinstance(sets, str) else sets).lower().replace(",", " ").split()
     if names == ["all"]:
         return available
-    for name in names or [""]:
+    if not names:
+        raise InputError(f"No feature set is named. Choose from {', '.join(available)}.")
+    for name in names:
         if name not in available:
             finding = "needs a CT volume, not a picture" if name in SETS else "does not exist"
             raise InputError(f"The feature set {name!r} {finding}. Choose from {', '.join(available)}.")
@@ -273,6 +277,21 @@ def extract_features(
         The sets kapur and kapurmask are measured only when named.
     glcm : GlcmSettings
         Grey levels, distances, directions and merging.
+
+    Returns
+    -------
+    dict of str to float
+        One value for each column, set by set. The manual's feature dictionary defines them.
+
+    References
+    ----------
+    Zwanenburg et al. (the Image Biomarker Standardisation Initiative). Radiology 2020;295:328.
+
+    Shan R, Rezaei T. Lung Cancer Diagnosis Based on an ANN Optimized by Improved TEO Algorithm. Comput Intell
+    Neurosci 2021:6078524. doi:10.1155/2021/6078524
+
+    Agrawal VL et al. Genetically Optimized Modular Neural Networks for Precision Lung Cancer Diagnosis.
+    Cancer Diagn Progn 2026;6(2):199-213. doi:10.21873/cdp.10519
 
     Examples
     --------

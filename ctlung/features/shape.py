@@ -1,67 +1,159 @@
 """IBSI's shape features, from the marching-cubes surface of the mask.
 
-The surface is never built. Each cell of eight voxel centres is one of 256 patterns whose triangles are
+The surface is never built. Each cell of eight voxel centers is one of 256 patterns whose triangles are
 known beforehand, so area and volume follow from how often each pattern occurs.
 """
 
 import math
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from ctlung._compiling import compiled
-from ctlung.features.column import Column, known_as
+from ctlung.features.column import Feature, columns_of, known_as, values_of
 from ctlung.features.patch import Patch
 from ctlung.scan import equal_diameter_mm
 
-_DEFINITIONS = [
-    ("volume_mm3", "mm³", "Number of voxels times their volume", "YEKZ", "VoxelVolume"),
-    ("diameter_mm", "mm", "Diameter of the sphere of that volume", "", ""),
-    ("mesh_volume_mm3", "mm³", "Volume V inside the marching-cubes surface", "RNU0", "MeshVolume"),
-    ("surface_mm2", "mm²", "Area A of that surface", "C0JK", "SurfaceArea"),
-    ("surface_to_volume", "1/mm", "A / V", "2PR5", "SurfaceVolumeRatio"),
-    ("sphericity", "", "(36π·V²)^(1/3) / A", "QCFX", "Sphericity"),
-    ("largest_diameter_mm", "mm", "Longest distance within the surface", "L0JK", "Maximum3DDiameter"),
-    ("largest_axial_diameter_mm", "mm", "The same within one slice", "", "Maximum2DDiameterSlice"),
-    ("major_axis_mm", "mm", "4·√λ1, for the voxel centres' sample covariance", "TDIC", "MajorAxisLength"),
-    ("minor_axis_mm", "mm", "4·√λ2", "P9VJ", "MinorAxisLength"),
-    ("least_axis_mm", "mm", "4·√λ3; 0 for one slice", "7J51", "LeastAxisLength"),
-    ("elongation", "", "Minor over major axis", "Q3CK", "Elongation"),
-    ("flatness", "", "Least over major axis", "N17B", "Flatness"),
-]
-COLUMNS = tuple(Column(name, unit, meaning, known_as(*names)) for name, unit, meaning, *names in _DEFINITIONS)
+_PATTERNS = 256
+# An ellipsoid's axis is taken as two standard deviations to either side, as IBSI does.
+_AXIS_SDS = 4
+
+
+class _Shape:
+    """What one pass over a mask gives. ``tips`` are the voxels that can end a diameter, as in `_survey`."""
+
+    mesh_volume_mm3: float
+    surface_mm2: float
+    major_axis_mm: float
+    minor_axis_mm: float
+    least_axis_mm: float
+
+    def __init__(self, patch: Patch) -> None:
+        self.patch = patch
+        dz, dy, dx = self.spacing_mm = tuple(map(float, patch.spacing_mm))
+        padded = np.zeros([size + 2 for size in patch.mask.shape], np.uint8)
+        padded[1:-1, 1:-1, 1:-1] = patch.mask
+        patterns, moments = np.zeros(_PATTERNS), np.zeros((4, 4))
+        tips = np.empty((int(np.count_nonzero(patch.mask)), 4), np.int32)
+        self.tips = tips[: _survey(padded.ravel(), padded.shape[1], padded.shape[2], patterns, moments, tips)]
+
+        voxels = float(moments[0, 0])
+        self.volume_mm3 = voxels * dz * dy * dx
+        self.mesh_volume_mm3 = float(patterns @ _pattern_mesh().volumes) * dz * dy * dx
+        self.surface_mm2 = float(patterns @ _pattern_areas(self.spacing_mm))
+        scatter = moments[1:, 1:] - moments[1:, :1] * moments[1:, 0] / voxels
+        covariance_mm2 = scatter * np.multiply.outer(self.spacing_mm, self.spacing_mm) / max(voxels - 1, 1)
+        self.least_axis_mm, self.minor_axis_mm, self.major_axis_mm = (
+            _AXIS_SDS * math.sqrt(max(variance, 0))
+            for variance in np.linalg.eigvalsh(covariance_mm2).tolist()
+        )
+
+    def longest_mm(self, within_slice: bool) -> float:
+        dz, dy, dx = self.spacing_mm
+        if within_slice:
+            return _longest(self.tips, 0.0, dy, dx, True)
+        return _longest(self.tips[self.tips[:, 3] == 1], dz, dy, dx, False)
+
+    def over_major_axis(self, length_mm: float) -> float:
+        if self.major_axis_mm == 0:
+            return self.patch.undefined("one voxel has no axes")
+        return length_mm / self.major_axis_mm
+
+
+_SHAPE: tuple[Feature[_Shape], ...] = (
+    Feature(
+        "volume_mm3",
+        "mm³",
+        "Number of voxels times their volume",
+        lambda shape: shape.volume_mm3,
+        known_as("YEKZ", "VoxelVolume"),
+    ),
+    Feature(
+        "diameter_mm",
+        "mm",
+        "Diameter of the sphere of that volume",
+        lambda shape: equal_diameter_mm(shape.volume_mm3),
+    ),
+    Feature(
+        "mesh_volume_mm3",
+        "mm³",
+        "Volume V inside the marching-cubes surface",
+        lambda shape: shape.mesh_volume_mm3,
+        known_as("RNU0", "MeshVolume"),
+    ),
+    Feature(
+        "surface_mm2",
+        "mm²",
+        "Area A of that surface",
+        lambda shape: shape.surface_mm2,
+        known_as("C0JK", "SurfaceArea"),
+    ),
+    Feature(
+        "surface_to_volume",
+        "1/mm",
+        "A / V",
+        lambda shape: shape.surface_mm2 / shape.mesh_volume_mm3,
+        known_as("2PR5", "SurfaceVolumeRatio"),
+    ),
+    Feature(
+        "sphericity",
+        "",
+        "(36π·V²)^(1/3) / A",
+        lambda shape: (36 * math.pi * shape.mesh_volume_mm3**2) ** (1 / 3) / shape.surface_mm2,
+        known_as("QCFX", "Sphericity"),
+    ),
+    Feature(
+        "largest_diameter_mm",
+        "mm",
+        "Longest distance within the surface",
+        lambda shape: shape.longest_mm(within_slice=False),
+        known_as("L0JK", "Maximum3DDiameter"),
+    ),
+    Feature(
+        "largest_axial_diameter_mm",
+        "mm",
+        "The same within one slice",
+        lambda shape: shape.longest_mm(within_slice=True),
+        known_as(pyradiomics="Maximum2DDiameterSlice"),
+    ),
+    Feature(
+        "major_axis_mm",
+        "mm",
+        "4·√λ1, for the voxel centres' sample covariance",
+        lambda shape: shape.major_axis_mm,
+        known_as("TDIC", "MajorAxisLength"),
+    ),
+    Feature(
+        "minor_axis_mm", "mm", "4·√λ2", lambda shape: shape.minor_axis_mm, known_as("P9VJ", "MinorAxisLength")
+    ),
+    Feature(
+        "least_axis_mm",
+        "mm",
+        "4·√λ3; 0 for one slice",
+        lambda shape: shape.least_axis_mm,
+        known_as("7J51", "LeastAxisLength"),
+    ),
+    Feature(
+        "elongation",
+        "",
+        "Minor over major axis",
+        lambda shape: shape.over_major_axis(shape.minor_axis_mm),
+        known_as("Q3CK", "Elongation"),
+    ),
+    Feature(
+        "flatness",
+        "",
+        "Least over major axis",
+        lambda shape: shape.over_major_axis(shape.least_axis_mm),
+        known_as("N17B", "Flatness"),
+    ),
+)
+COLUMNS = columns_of(_SHAPE)
 
 
 def shape_values(patch: Patch) -> list[float]:
-    dz, dy, dx = spacing = tuple(map(float, patch.spacing_mm))
-    padded = np.zeros([size + 2 for size in patch.mask.shape], np.uint8)
-    padded[1:-1, 1:-1, 1:-1] = patch.mask
-    patterns, moments = np.zeros(256), np.zeros((4, 4))
-    tips = np.empty((int(np.count_nonzero(patch.mask)), 4), np.int32)
-    tips = tips[: _survey(padded.ravel(), padded.shape[1], padded.shape[2], patterns, moments, tips)]
-
-    count = float(moments[0, 0])
-    volume = count * dz * dy * dx
-    mesh_volume = float(patterns @ _pattern_triangles()[2]) * dz * dy * dx
-    surface = float(patterns @ _pattern_areas(spacing))
-    scatter = moments[1:, 1:] - moments[1:, :1] * moments[1:, 0] / count
-    variances = np.linalg.eigvalsh(scatter * np.multiply.outer(spacing, spacing) / max(count - 1, 1))
-    least, minor, major = (4 * math.sqrt(max(value, 0)) for value in variances.tolist())
-    return [
-        volume,
-        equal_diameter_mm(volume),
-        mesh_volume,
-        surface,
-        surface / mesh_volume,
-        (36 * math.pi * mesh_volume**2) ** (1 / 3) / surface,
-        _longest(tips[tips[:, 3] == 1], dz, dy, dx, False),
-        _longest(tips, 0.0, dy, dx, True),
-        major,
-        minor,
-        least,
-        minor / major if major else patch.undefined("one voxel has no axes"),
-        least / major if major else math.nan,
-    ]
+    return values_of(_SHAPE, _Shape(patch))
 
 
 @compiled()
@@ -82,6 +174,7 @@ def _survey(
             for x in range(1, columns):
                 at = start + x
                 here = mask[np.uint64(at)]
+                # A pattern is two faces of four corners. The new face enters as the old first one leaves.
                 face = here + 2 * mask[np.uint64(at + columns)] + 4 * mask[np.uint64(at + plane)]
                 pattern = pattern // 16 + 16 * (face + 8 * mask[np.uint64(at + plane + columns)])
                 if pattern != 0:
@@ -135,16 +228,23 @@ def _longest(tips: np.ndarray, dz: float, dy: float, dx: float, within_slice: bo
     return math.sqrt(best)
 
 
-@cache
-def _pattern_triangles() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+class _Mesh(NamedTuple):
     """Each triangle's pattern and area vector in a unit cell, and the volume that each pattern encloses."""
+
+    patterns: np.ndarray
+    normals: np.ndarray
+    volumes: np.ndarray
+
+
+@cache
+def _pattern_mesh() -> _Mesh:
     from skimage.measure import marching_cubes
 
     # All patterns in a row along the first axis; bit 4·x + 2·z + y of a pattern is its corner (z, y, x).
-    corners = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
-    cells = corners.reshape(256, 2, 2, 2).transpose(0, 2, 3, 1)
+    corners = np.unpackbits(np.arange(_PATTERNS, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+    cells = corners.reshape(_PATTERNS, 2, 2, 2).transpose(0, 2, 3, 1)
     # Just above one half, voxels that share only an edge are apart in every cell, so the surface is closed.
-    vertices, faces, *_ = marching_cubes(cells.reshape(512, 2, 2).astype(np.float32), 0.5001)
+    vertices, faces, *_ = marching_cubes(cells.reshape(-1, 2, 2).astype(np.float32), 0.5001)
     triangles = vertices[faces].astype(np.float64).round(3)
     cell = triangles[:, :, 0].mean(axis=1)
     triangles, pattern = triangles[cell % 2 < 1], (cell[cell % 2 < 1] // 2).astype(np.intp)
@@ -153,13 +253,15 @@ def _pattern_triangles() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     # The divergence theorem along z, with the cell's top closed by what the surface leaves open there.
     height = triangles[:, :, 0].mean(axis=1) - 2 * pattern
-    open_top = np.bincount(pattern, normals[:, 0], 256)
-    top_area = open_top[(np.arange(256) & 0b11001100) >> 2]
-    return pattern, normals, np.bincount(pattern, normals[:, 0] * height, 256) + top_area
+    open_top = np.bincount(pattern, normals[:, 0], _PATTERNS)
+    # A top face is as open as the bottom of the pattern that has those four corners (bits with z = 1) below.
+    top_area = open_top[(np.arange(_PATTERNS) & 0b11001100) >> 2]
+    return _Mesh(pattern, normals, np.bincount(pattern, normals[:, 0] * height, _PATTERNS) + top_area)
 
 
 @lru_cache(maxsize=16)
 def _pattern_areas(spacing_mm: tuple[float, ...]) -> np.ndarray:
-    pattern, normals, _ = _pattern_triangles()
+    """The area in mm² of each pattern's triangles."""
+    pattern, normals, _ = _pattern_mesh()
     scale = math.prod(spacing_mm) / np.array(spacing_mm)
-    return np.bincount(pattern, np.sqrt(normals**2 @ scale**2), 256)
+    return np.bincount(pattern, np.sqrt(normals**2 @ scale**2), _PATTERNS)

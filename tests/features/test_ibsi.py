@@ -92,14 +92,14 @@ def phantom(request, data):
     config = request.param
     folder = data / "ibsi" / ("digital_phantom" if config == "digital" else "ct_phantom_noncommercial")
     hu, spacing = read(folder / "phantom.nii.gz")
-    outline = kept = read(folder / "mask.nii.gz")[0] > 0
+    outline = resegmented = read(folder / "mask.nii.gz")[0] > 0
     if config != "digital":
         hu, outline = at_2_mm(hu, spacing).round(), at_2_mm(outline, spacing) >= 0.5
         inside = hu[outline]
         in_range = (
             (hu >= -1000) & (hu <= 400) if config == "C" else abs(hu - inside.mean()) <= 3 * inside.std()
         )
-        kept = outline & in_range
+        resegmented = outline & in_range
     reference = pd.read_csv(data / "ibsi/reference_values.csv").query("config == @config").set_index("tag")
 
     def misses(values_by_tag):
@@ -110,27 +110,27 @@ def phantom(request, data):
             <= reference.tolerance[tag] + 1e-12
         }
 
-    return Scan(hu, (2.0, 2.0, 2.0)), outline, kept, BINNING[config], misses
+    return Scan(hu, (2.0, 2.0, 2.0)), outline, resegmented, BINNING[config], misses
 
 
 @pytest.mark.parametrize(("merge", "suffix"), [(False, "3D_avg"), (True, "3D_comb")])
 def test_glcm_in_3d(phantom, merge, suffix):
-    scan, _, kept, binning, misses = phantom
-    found = glcm_features(scan.hu, kept, merge=merge, **binning)
+    scan, _, resegmented, binning, misses = phantom
+    found = glcm_features(scan.hu, resegmented, merge=merge, **binning)
     assert not misses({f"cm_{tag}_{suffix}": found[name] for name, tag in GLCM_TAGS.items()})
 
 
 @pytest.mark.parametrize("phantom", ["digital"], indirect=True)
 @pytest.mark.parametrize(("merge", "suffix"), [(False, "2_5D_avg"), (True, "2_5D_comb")])
 def test_glcm_within_slices(phantom, merge, suffix):
-    scan, _, kept, binning, misses = phantom
-    found = extract_features(scan, kept, "glcm2d", GlcmSettings(merge=merge, **binning))
+    scan, _, resegmented, binning, misses = phantom
+    found = extract_features(scan, resegmented, "glcm2d", GlcmSettings(merge=merge, **binning))
     assert not misses({f"cm_{tag}_{suffix}": found[f"glcm2d_{name}"] for name, tag in GLCM_TAGS.items()})
 
 
 def test_intensity(phantom):
-    scan, _, kept, binning, misses = phantom
-    found = extract_features(scan, kept, "intensity", GlcmSettings(**binning))
+    scan, _, resegmented, binning, misses = phantom
+    found = extract_features(scan, resegmented, "intensity", GlcmSettings(**binning))
     assert not misses({tag: found[f"intensity_{name}"] for name, tag in INTENSITY_TAGS.items()})
 
 

@@ -51,11 +51,11 @@ def test_transforms_agree_with_scipy(picture):
 def test_the_seven_statistics(picture):
     found = extract_features(picture, sets="fft")
     matrix = graycomatrix((picture * 8).astype(np.uint8), [1], [0], 8, normed=True)
-    shares = np.histogram(picture, 256, (0, 1))[0] / picture.size
+    fractions = np.histogram(picture, 256, (0, 1))[0] / picture.size
     expected = {
         "mean": picture.mean(),
         "sd": picture.std(),
-        "entropy": -sum(share * np.log2(share) for share in shares if share),
+        "entropy": -sum(p * np.log2(p) for p in fractions if p > 0),
         "contrast": graycoprops(matrix, "contrast")[0, 0],
         "correlation": graycoprops(matrix, "correlation")[0, 0],
         "energy": graycoprops(matrix, "ASM")[0, 0],
@@ -115,8 +115,8 @@ def test_lbp_agrees_with_scikit_image_inside_the_mask():
     picture = np.random.default_rng(0).random((104, 104))
     mask = np.pad(np.ones((80, 80), bool), 12)
     counts = np.unique(local_binary_pattern(picture, 8, 1, "ror")[mask], return_counts=True)[1]
-    shares = [share for share in extract_features(picture, mask, "lbp").values() if share]
-    assert shares == pytest.approx(counts / 6400)
+    fractions = [value for value in extract_features(picture, mask, "lbp").values() if value > 0]
+    assert fractions == pytest.approx(counts / 6400)
 
 
 def test_zernike_moments_ignore_rotation_but_not_form(picture):
@@ -145,6 +145,8 @@ def test_sets_are_chosen_by_name(picture):
     assert sets_of([*extract_features(picture, sets="LBP, glcm"), "label"]) == ["lbp", "glcm"]
     with pytest.raises(InputError, match="'glmc' does not exist"):
         extract_features(picture, sets="glmc")
+    with pytest.raises(InputError, match="No feature set is named"):
+        extract_features(picture, sets=[])
     with pytest.raises(InputError, match="needs a CT volume"):
         extract_features(picture, sets="shape")
 
