@@ -89,7 +89,13 @@ class Backbone:
 
     @torch.inference_mode()
     def __call__(self, tiles: np.ndarray) -> np.ndarray:
-        """The float32 maps (tile, position, channel) of uint8 tiles (tile, row, column, RGB)."""
+        """Run the network on uint8 tiles, shaped (tile, row, column, RGB).
+
+        Returns
+        -------
+        ndarray
+            The float32 maps, shaped (tile, position, channel).
+        """
         if tiles.dtype != np.uint8 or tiles.ndim != 4 or tiles.shape[3] != 3:
             raise InputError(
                 f"tiles are {tiles.dtype} of shape {tiles.shape}. Stack the results of `to_tile`, "

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 _FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"CTLG")
-_TILES_A_COMMIT = 64
-_LARGEST = float(np.finfo(np.float16).max)
+_TILES_PER_COMMIT = 64
+_MAX_FLOAT16 = float(np.finfo(np.float16).max)
 
 
 class Tiles(Protocol):
@@ -102,7 +102,7 @@ def _store_missing(
         maps = backbone(np.stack(map_threads(lambda job: augment(*job), missing.values())))
         if pooled:
             maps = np.stack([maps.mean(axis=1), maps.max(axis=1)], axis=1)
-        halves = maps.clip(-_LARGEST, _LARGEST).astype(np.float16)
+        halves = maps.clip(-_MAX_FLOAT16, _MAX_FLOAT16).astype(np.float16)
         with store:
             rows = zip(missing, (half.tobytes() for half in halves), strict=True)
             store.executemany("INSERT OR IGNORE INTO maps VALUES (?, ?)", rows)
@@ -135,8 +135,9 @@ def extract_maps(
 
     Returns
     -------
-    float16 array (tile, view, 2, channel) if pooled, else (tile, view, position, channel). Whole maps in a
-    cache stay on disk, behind an object that is indexed in the same way.
+    ndarray or StoredMaps
+        float16, shaped (tile, view, 2, channel) if pooled, else (tile, view, position, channel). Whole maps
+        in a cache stay on disk, behind an object that is indexed in the same way.
     """
     if views < 1:
         raise InputError(f"views is {views}. Give 1 for the pictures alone, or more to add augmented copies.")
@@ -144,7 +145,7 @@ def extract_maps(
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
     positions, channels = backbone.map_shape
-    step = max(1, _TILES_A_COMMIT // views)
+    step = max(1, _TILES_PER_COMMIT // views)
     found: list[str] = []
     with _opened(path) as store:
         for start in range(0, len(tiles), step):

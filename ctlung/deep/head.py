@@ -21,14 +21,23 @@ FEATURES = 128
 _HIDDEN = 512
 _REDUCTION = 8
 _PUBLISHED_BATCH = 16
-_STEPS_AN_EPOCH = 64
+_MAX_STEPS_PER_EPOCH = 64
 _DROPOUT = 0.5
 _LABEL_SMOOTHING = 0.1
+# The scale is learned from a sample of at most this many values.
 _SCALE_VALUES = 2**24
+_MIN_BFLOAT16_BATCH = 64
+_TRANSFORM_BATCH = 256
 
 
 class ChannelAttention(nn.Module):
-    """The weight of each channel: ``sigmoid(MLP(mean) + MLP(maximum))``, with one shared MLP."""
+    """The weight of each channel: ``sigmoid(MLP(mean) + MLP(maximum))``, with one shared MLP.
+
+    References
+    ----------
+    Roy A et al. Adaptive genetic algorithm based deep feature selector for cancer detection in lung
+    histopathological images. Sci Rep 2025. doi:10.1038/s41598-025-86362-8
+    """
 
     def __init__(self, channels: int, reduction: int = _REDUCTION) -> None:
         super().__init__()
@@ -36,6 +45,13 @@ class ChannelAttention(nn.Module):
         self.shared = nn.Sequential(nn.Linear(channels, hidden), nn.ReLU(), nn.Linear(hidden, channels))
 
     def forward(self, mean: torch.Tensor, maximum: torch.Tensor) -> torch.Tensor:
+        """Weigh the channels by each one's mean and maximum, both shaped (picture, channel).
+
+        Returns
+        -------
+        Tensor
+            A weight from 0 to 1 for each channel, in the same shape.
+        """
         return self.shared(torch.stack([mean, maximum])).sum(dim=0).sigmoid()
 
 
@@ -62,7 +78,7 @@ class _Network(nn.Module):
 
     def learn_scale(self, maps: torch.Tensor) -> None:
         spread, self.center = torch.std_mean(_root(maps).view(-1, *self.center.shape), dim=0, correction=0)
-        # The added share keeps a channel that is almost always silent from being blown up.
+        # The added part keeps a channel that is almost always silent from being blown up.
         self.spread = spread + 0.1 * spread.mean(dim=1, keepdim=True) + 1e-6
 
     def forward(self, maps: torch.Tensor) -> torch.Tensor:
@@ -72,10 +88,10 @@ class _Network(nn.Module):
             maps = maps * ((torch.rand_like(maps[:, :1]) > _DROPOUT) / (1 - _DROPOUT))
         mean, maximum = (maps.mean(dim=1), maps.amax(dim=1)) if self.flatten else maps.unbind(dim=1)
         # A channel has one weight at all positions, so weighting its mean equals pooling the weighted map.
-        kept = maps if self.flatten else mean[:, None]
+        weighted = maps if self.flatten else mean[:, None]
         if self.attention:
-            kept = kept * self.attention(mean, maximum)[:, None]
-        return self.dense(kept.flatten(1))
+            weighted = weighted * self.attention(mean, maximum)[:, None]
+        return self.dense(weighted.flatten(1))
 
 
 def _root(maps: torch.Tensor) -> torch.Tensor:
@@ -108,6 +124,11 @@ class DenseHead(TransformerMixin, BaseEstimator):
     weights_ : dict of ndarray
     loss_curve_ : ndarray
         The mean training loss of each epoch.
+
+    References
+    ----------
+    Roy A et al. Adaptive genetic algorithm based deep feature selector for cancer detection in lung
+    histopathological images. Sci Rep 2025. doi:10.1038/s41598-025-86362-8
     """
 
     def __init__(
@@ -130,6 +151,13 @@ class DenseHead(TransformerMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Maps, y: ArrayLike) -> Self:
+        """Train on the maps ``X`` from `extract_maps`, with a label for each picture.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         self.check_settings()
         self._check(X)
         classes, codes = np.unique(np.asarray(y), return_inverse=True)
@@ -158,17 +186,18 @@ class DenseHead(TransformerMixin, BaseEstimator):
         device: torch.device,
     ) -> Iterator[float]:
         """Yield each epoch's mean loss."""
-        size = self.batch_size or max(_PUBLISHED_BATCH, math.ceil(len(X) / _STEPS_AN_EPOCH))
+        size = self.batch_size or max(_PUBLISHED_BATCH, math.ceil(len(X) / _MAX_STEPS_PER_EPOCH))
         # Rounding the weights at each step pays only if a batch does enough with them.
-        halved = fastest_dtype(device) == torch.bfloat16 and size >= 64
+        use_bfloat16 = fastest_dtype(device) == torch.bfloat16 and size >= _MIN_BFLOAT16_BATCH
         optimizer = torch.optim.Adam(classifier.parameters(), self.learning_rate, fused=True)
-        loss_of = nn.CrossEntropyLoss(label_smoothing=_LABEL_SMOOTHING * self.regularize)
+        loss_of = nn.CrossEntropyLoss(label_smoothing=_LABEL_SMOOTHING if self.regularize else 0.0)
         for epoch in range(self.epochs):
-            optimizer.param_groups[0]["lr"] = self.learning_rate * (1 - self.regularize * epoch / self.epochs)
+            if self.regularize:
+                optimizer.param_groups[0]["lr"] = self.learning_rate * (1 - epoch / self.epochs)
             total = torch.zeros((), device=device)
             for rows in np.array_split(rng.permutation(len(X)), math.ceil(len(X) / size)):
                 maps = torch.from_numpy(X[rows, rng.randint(X.shape[1], size=len(rows))]).to(device).float()
-                with torch.autocast("cpu", enabled=halved):
+                with torch.autocast("cpu", enabled=use_bfloat16):
                     loss = loss_of(classifier(maps), torch.from_numpy(codes[rows]).to(device))
                 optimizer.zero_grad()
                 loss.backward()
@@ -178,6 +207,13 @@ class DenseHead(TransformerMixin, BaseEstimator):
 
     @torch.inference_mode()
     def transform(self, X: Maps) -> np.ndarray:
+        """The features of each picture's first view.
+
+        Returns
+        -------
+        ndarray
+            Shaped (pictures, 128).
+        """
         check_is_fitted(self)
         self._check(X)
         with torch.device("meta"):
@@ -190,19 +226,21 @@ class DenseHead(TransformerMixin, BaseEstimator):
             raise InputError(
                 f"The head's weights do not fit maps of shape {X.shape[2:]}. Use its own backbone."
             ) from error
-        batches = np.array_split(np.arange(len(X)), math.ceil(len(X) / 256))
+        batches = np.array_split(np.arange(len(X)), math.ceil(len(X) / _TRANSFORM_BATCH))
         return torch.cat([network(torch.from_numpy(X[rows, 0]).float()) for rows in batches]).double().numpy()
 
     def _network(self, X: Maps) -> _Network:
         return _Network(X.shape[2], X.shape[3], self.attention, self.flatten, self.regularize)
 
     def check_settings(self) -> None:
+        """Raise `InputError` for a setting that `fit` would refuse, before any data is at hand."""
         require_range("epochs", self.epochs, 1)
         require_range("learning_rate", self.learning_rate, 1e-9, 1)
         if self.batch_size is not None:
             require_range("batch_size", self.batch_size, 1)
 
     def _check(self, X: Maps) -> None:
+        # Pooled maps have two positions: the mean and the maximum. Only whole maps can be flattened.
         if len(X.shape) != 4 or not len(X) or self.flatten == (X.shape[2] == 2):
             raise InputError(
                 f"The maps have shape {X.shape}, and flatten is {self.flatten}. "

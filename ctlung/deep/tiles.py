@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from ctlung.boxes import bounding_box
+from ctlung.boxes import bounding_box, box_between, reframed
 from ctlung.errors import InputError
 from ctlung.features.patch import WINDOW_HU, Patch
 from ctlung.preprocessing import apply_window, normalize_min_max
@@ -26,19 +26,28 @@ def to_tile(picture: ArrayLike) -> np.ndarray:
 
     White is the top of the first of 8, 12 and 16 bits that holds the values, or 1 for fractions.
     Values outside those ranges are stretched from their least to their greatest.
+
+    Returns
+    -------
+    ndarray
+        uint8, shaped (224, 224, 3).
     """
     picture = np.asarray(picture)
     if picture.ndim not in (2, 3) or picture.shape[2:] not in ((), (3,)) or not picture.size:
         raise InputError(f"The picture has shape {picture.shape}. Give (row, column) or (row, column, 3).")
     if picture.dtype != np.uint8:
         picture = np.rint(255 * _brightness(picture)).astype(np.uint8)
+    # Not `resize`, which is bilinear and for one channel: stored heads learned from bicubic tiles.
     resized = Image.fromarray(picture).resize((TILE_PIXELS, TILE_PIXELS), Image.Resampling.BICUBIC)
     tile = np.asarray(resized)
     return tile if tile.ndim == 3 else np.broadcast_to(tile[..., None], (*tile.shape, 3))
 
 
 def _brightness(picture: np.ndarray) -> np.ndarray:
-    whites = [1] * (picture.dtype.kind in "fb") + [2**bits - 1 for bits in _BIT_DEPTHS]
+    """The picture from 0 for black to 1 for white."""
+    whites = [2**bits - 1 for bits in _BIT_DEPTHS]
+    if picture.dtype.kind in "fb":
+        whites.insert(0, 1)
     low, high = picture.min().item(), picture.max().item()
     fitting = [white for white in whites if low >= 0 and high <= white]
     return picture / fitting[0] if fitting else normalize_min_max(picture)
@@ -49,14 +58,20 @@ def nodule_tile(scan: Scan, mask: ArrayLike) -> np.ndarray:
 
     It is 48 mm wide, or more for a mass, so that size shows. Beyond 3 mm around the section's box it is
     black, so that a crop and a whole scan give the same tile.
+
+    Returns
+    -------
+    ndarray
+        uint8, shaped (224, 224, 3).
     """
     patch, pixel_mm = Patch(scan, mask), np.array(scan.spacing_mm[1:])
     margins = [math.floor(_CONTEXT_MM / step) for step in pixel_mm]
     hu, section = patch.around(patch.largest_slice, *margins)
     near = apply_window(hu[bounding_box(section, margins)], WINDOW_HU)
     field_mm = max(_FIELD_MM, *(near.shape * pixel_mm))
-    spare = np.rint(field_mm / pixel_mm).astype(int) - near.shape
-    return to_tile(np.pad(near, np.column_stack([spare // 2, spare - spare // 2])))
+    field = np.rint(field_mm / pixel_mm).astype(int)
+    start = (field - near.shape) // 2
+    return to_tile(reframed(box_between(start, start + near.shape), near, box_between((0, 0), field)))
 
 
 def augment(tile: np.ndarray, view: int) -> np.ndarray:

@@ -24,7 +24,18 @@ class _Finding(Protocol):
 
 
 def luna16_table(nodules: Iterable[_Finding], series_uid: str) -> pd.DataFrame:
-    """One scan's nodules in the columns of a LUNA16 submission."""
+    """One scan's nodules in the columns of a LUNA16 submission.
+
+    Returns
+    -------
+    DataFrame
+        A row for each nodule: ``seriesuid``, ``coordX``, ``coordY`` and ``coordZ`` in patient millimetres,
+        and its score as ``probability``.
+
+    References
+    ----------
+    Setio et al. (the LUNA16 challenge). Med Image Anal 2017.
+    """
     rows = [(series_uid, *nodule.center_mm, nodule.score) for nodule in nodules]
     return pd.DataFrame(rows, columns=["seriesuid", *_POSITION, "probability"])
 
@@ -49,7 +60,17 @@ class Froc:
         return f"<Froc: CPM {self.cpm:.3f} on {targets} targets in {len(self.false_scores)} scans>"
 
     def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """False positives a scan, sensitivity, and the lowest score kept, from (0, 0, infinity) on."""
+        """The free-response ROC curve, with a point for each distinct score.
+
+        Returns
+        -------
+        false_positives : ndarray
+            The mean number in a scan, rising from 0.
+        sensitivity : ndarray
+            The fraction of the targets that are hit.
+        thresholds : ndarray
+            The lowest score that counts at each point, falling from infinity.
+        """
         hits, false = (np.sort(np.concatenate(part)) for part in (self.target_scores, self.false_scores))
         thresholds = np.unique(np.concatenate([hits[hits > -np.inf], false, [np.inf]]))[::-1]
         found, wrong = (len(scores) - np.searchsorted(scores, thresholds) for scores in (hits, false))
@@ -57,14 +78,22 @@ class Froc:
 
     @property
     def false_positives(self) -> np.ndarray:
+        """The false positives a scan at each point of the `curve`."""
         return self.curve()[0]
 
     @property
     def sensitivity(self) -> np.ndarray:
+        """The sensitivity at each point of the `curve`."""
         return self.curve()[1]
 
     def sensitivity_at(self, rates: Sequence[float] = FALSE_POSITIVE_RATES) -> np.ndarray:
-        """Interpolated linearly; beyond the end of the curve, its last value."""
+        """The sensitivity at some numbers of false positives a scan.
+
+        Returns
+        -------
+        ndarray
+            One for each rate, interpolated linearly. Beyond the end of the curve it is the last value.
+        """
         return np.interp(rates, *self.curve()[:2])
 
     @property
@@ -75,17 +104,28 @@ class Froc:
     def bootstrap(
         self, rates: Sequence[float] = FALSE_POSITIVE_RATES, resamples: int = 1000, seed: int = 0
     ) -> np.ndarray:
-        """The sensitivities, shaped (resamples, rates), of scans drawn with replacement."""
+        """The sensitivities of scans drawn with replacement.
+
+        Returns
+        -------
+        ndarray
+            Shaped (resamples, rates). A draw without targets has no sensitivity, and is left out.
+        """
         scans = len(self.false_scores)
         drawn = (
             Froc([self.target_scores[n] for n in draw], [self.false_scores[n] for n in draw])
             for draw in np.random.default_rng(seed).integers(scans, size=(resamples, scans))
         )
-        # A draw without targets has no sensitivity.
         return np.array([one.sensitivity_at(rates) for one in drawn if any(map(len, one.target_scores))])
 
     def cpm_interval(self, resamples: int = 1000, seed: int = 0) -> tuple[float, float]:
-        """The 95% bootstrap interval of `cpm`."""
+        """The 95% bootstrap interval of `cpm`.
+
+        Returns
+        -------
+        tuple of float
+            Its lower and upper end.
+        """
         low, high = np.percentile(self.bootstrap(resamples=resamples, seed=seed).mean(axis=1), [2.5, 97.5])
         return float(low), float(high)
 
@@ -110,6 +150,15 @@ def froc_curve(
         The same, with ``diameter_mm`` for ``probability``. A negative diameter counts as 10 mm.
     series_uids : iterable of str
         Every scan that was searched, also those without marks or targets. Rows of others are left out.
+
+    Returns
+    -------
+    Froc
+        The scores of the hits and of the false positives in each scan, from which the curve follows.
+
+    References
+    ----------
+    Setio et al. (the LUNA16 challenge). Med Image Anal 2017.
 
     Examples
     --------

@@ -84,20 +84,26 @@ def classification_scores(
     positive
         Which of two classes is positive. By default the second.
 
+    Returns
+    -------
+    Scores
+        Each metric with its 95% interval, overall and for each class, and the confusion matrix.
+
     Examples
     --------
     >>> scores = classification_scores([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     >>> scores.overall["sensitivity"].value, scores.overall["auc"].value
     (0.5, 0.75)
     """
-    labels, chances = np.asarray(labels).tolist(), np.asarray(probabilities, float)
+    labels, probabilities = np.asarray(labels).tolist(), np.asarray(probabilities, float)
     classes = sorted(set(labels)) if classes is None else list(classes)
-    if chances.ndim == 1:
-        chances = np.column_stack([1 - chances, chances])
-    if chances.shape != (len(labels), len(classes)) or not np.isfinite(chances).all():
+    if probabilities.ndim == 1:
+        probabilities = np.column_stack([1 - probabilities, probabilities])
+    if probabilities.shape != (len(labels), len(classes)) or not np.isfinite(probabilities).all():
         raise InputError(f"probabilities must be numbers for {len(labels)} rows and the classes {classes}.")
-    for unknown in {*labels, classes[0] if positive is None else positive} - set(classes):
-        raise InputError(f"{unknown!r} is not among the classes {classes}. Check its spelling.")
+    named = labels if positive is None else [*labels, positive]
+    if unknown := [name for name in dict.fromkeys(named) if name not in classes]:
+        raise InputError(f"{unknown[0]!r} is not among the classes {classes}. Check its spelling.")
     codes = np.array([classes.index(label) for label in labels])
     reported = [1 if positive is None else classes.index(positive)] if len(classes) == 2 else np.unique(codes)
 
@@ -110,21 +116,23 @@ def classification_scores(
     ]
     at_once = max(1, _CELLS_AT_ONCE // len(codes))
     parts = [
-        _weighted(codes, chances, np.array(draws[start : start + at_once], float)[:, members])
+        _weighted(codes, probabilities, np.array(draws[start : start + at_once], float)[:, members])
         for start in range(0, len(draws), at_once)
     ]
     confusions, areas = (np.concatenate(part) for part in zip(*parts, strict=True))
     return _summarise(confusions, areas, classes, list(reported))
 
 
-def _weighted(codes: np.ndarray, chances: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _weighted(
+    codes: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The confusion matrix and each class's AUC, under each row of ``weights``."""
-    classes = chances.shape[1]
-    cells = codes * classes + chances.argmax(axis=1)
+    classes = probabilities.shape[1]
+    cells = codes * classes + probabilities.argmax(axis=1)
     confusions = np.array([np.bincount(cells, row, classes**2) for row in weights])
     areas = []
     for index in range(classes):
-        _, false, true = counts_above(codes == index, chances[:, index], weights)
+        _, false, true = counts_above(codes == index, probabilities[:, index], weights)
         areas.append(_ratio(np.trapezoid(true, false), true[:, -1] * false[:, -1]))
     return confusions.reshape(-1, classes, classes), np.column_stack(areas)
 
@@ -135,12 +143,13 @@ def _summarise(confusions: np.ndarray, areas: np.ndarray, classes: list[Any], re
     true, predicted = confusions.sum(axis=2), confusions.sum(axis=1)
     total = true.sum(axis=1, keepdims=True)
     # Each metric's values, and for a proportion the number of its trials.
+    no_trials = np.zeros_like(true)
     by_class = {
         "sensitivity": (_ratio(hits, true), true),
         "specificity": (_ratio(total - true - predicted + hits, total - true), total - true),
         "precision": (hits / np.maximum(predicted, 1), predicted),
-        "f1": (_ratio(2 * hits, true + predicted), 0 * true),
-        "auc": (areas, 0 * true),
+        "f1": (_ratio(2 * hits, true + predicted), no_trials),
+        "auc": (areas, no_trials),
     }
     per_class = {
         name: {
@@ -164,11 +173,12 @@ def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
 
 
 def _estimate(values: np.ndarray, trials: float = 0) -> Estimate:
+    """From the data's own value, followed by those of the resamples. A proportion has ``trials``."""
     value, defined = values[0], values[~np.isnan(values)]
     if np.isnan(value):
         return Estimate(np.nan, np.nan, np.nan)
     ends = [value, *np.percentile(defined, [2.5, 97.5])]
-    if trials:
+    if trials > 0:  # Wilson's score interval
         prior = _Z_95**2 / trials
         reach = np.sqrt(prior * value * (1 - value) + prior**2 / 4)
         ends += np.clip((value + prior / 2 + np.array([-reach, reach])) / (1 + prior), 0, 1).tolist()

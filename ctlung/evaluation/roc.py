@@ -26,6 +26,11 @@ class Roc:
 def roc_curve(truth: ArrayLike, scores: ArrayLike) -> Roc:
     """The ROC of ``scores``, which are higher where ``truth`` is true (or 1).
 
+    Returns
+    -------
+    Roc
+        The points of the curve with their thresholds, its convex hull, and the areas under both.
+
     Examples
     --------
     >>> curve = roc_curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])

@@ -25,6 +25,11 @@ def grouped_folds(labels: ArrayLike, groups: ArrayLike | None, folds: int = 5, s
     No group is on both sides, and every training side holds every class. ``groups=None`` says that the
     rows are independent.
 
+    Returns
+    -------
+    list of (ndarray, ndarray)
+        The training and the test row indices of each fold. A fold that would test no row is left out.
+
     Examples
     --------
     >>> splits = grouped_folds([0, 0, 1, 1, 0, 1], ["a", "a", "b", "b", "c", "d"], folds=2)
@@ -49,7 +54,8 @@ def grouped_folds(labels: ArrayLike, groups: ArrayLike | None, folds: int = 5, s
             splits = StratifiedGroupKFold(folds, shuffle=True, random_state=seed).split(codes, codes, members)
         filled = [(training, test) for training, test in splits if test.size]
     for training, _ in filled:
-        for absent in np.setdiff1d(codes, codes[training]):
+        if missing := np.setdiff1d(codes, codes[training]).tolist():
+            absent = missing[0]
             raise InputError(
                 f"All of class {classes[absent]} falls in one fold, as it comes from only "
                 f"{len(np.unique(members[codes == absent]))} group(s). Add patients of it, or drop it."
@@ -66,17 +72,18 @@ def inner_folds(labels: np.ndarray, groups: ArrayLike | None, folds: int, seed: 
     return grouped_folds(labels, members, min(folds, fewest), seed)
 
 
-def holdout(labels: np.ndarray, groups: ArrayLike | None, share: float, seed: int) -> Split:
+def holdout(labels: np.ndarray, groups: ArrayLike | None, fraction: float, seed: int) -> Split:
     """Training and held-out row indices, given class indices.
 
-    About ``share`` of each class is held out, in whole groups. Every class stays in training, so with very
+    About ``fraction`` of each class is held out, in whole groups. Every class stays in training, so with very
     few groups nothing may be held out.
     """
     members = group_indices(groups, len(labels))
     counts = np.zeros((members.max() + 1, labels.max() + 1), int)
     np.add.at(counts, (members, labels), 1)
     totals = counts.sum(axis=0)
-    wanted = np.maximum(share * totals, share > 0)
+    # Unless nothing is asked for, every class should have a row held out.
+    wanted = np.maximum(fraction * totals, 1 if fraction > 0 else 0)
     held = np.zeros_like(totals)
     chosen = np.zeros(len(counts), bool)
     for group in np.random.default_rng(seed).permutation(len(counts)):

@@ -6,9 +6,9 @@ from typing import Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
 from ctlung._checks import require_choice, require_range
+from ctlung.learning.base import seed_of
 from ctlung.learning.mrmr import ClassMoments, FilterSelector, feature_count
 from ctlung.optimize.breeding import Breeding
 from ctlung.optimize.genetic import genetic_algorithm
@@ -49,7 +49,7 @@ def _separation(moments: ClassMoments) -> Merit:
 class AdaptiveGASelector(FilterSelector):
     """Select features with a genetic algorithm whose mutation rate rises, and whose fitness is a filter.
 
-    The fitness is ``alpha * merit + (1 - alpha) * share of the features dropped``. The table is read once,
+    The fitness is ``alpha * merit + (1 - alpha) * fraction of the features dropped``. The table is read once,
     so the search takes the same time for any number of rows.
 
     Parameters
@@ -57,14 +57,14 @@ class AdaptiveGASelector(FilterSelector):
     fitness : {"subset", "published"}
         The merit: how well the subset as a whole separates the classes, or its mean mRMR score.
     max_features : int or float
-        The most features to keep; a float up to 1.0 is their share.
+        The most features to keep; a float up to 1.0 is their fraction.
         A string with more stands for those that mRMR picks first.
     alpha : float
     population, generations : int
     swap_probability : float
-        The chance that a pair of parents swaps a gene.
+        The probability that a pair of parents swaps a gene.
     min_mutation, max_mutation : float
-        The chance that a bit flips, in the first and in the last generation.
+        The probability that a bit flips, in the first and in the last generation.
     random_state : int, RandomState or None
 
     Attributes
@@ -74,6 +74,11 @@ class AdaptiveGASelector(FilterSelector):
         The features' mRMR scores.
     history_ : ndarray
         The best fitness so far, from the first, random generation on.
+
+    References
+    ----------
+    Roy A et al. Adaptive genetic algorithm based deep feature selector for cancer detection in lung
+    histopathological images. Sci Rep 2025. doi:10.1038/s41598-025-86362-8
 
     Examples
     --------
@@ -109,22 +114,31 @@ class AdaptiveGASelector(FilterSelector):
         self.random_state = random_state
 
     def check_settings(self) -> None:
+        """Raise `InputError` for a setting that `fit` would refuse, before any data is at hand."""
         feature_count("max_features", self.max_features, 1)
         require_choice("fitness", self.fitness, get_args(Fitness))
         require_range("alpha", self.alpha, 0, 1)
         require_range("generations", self.generations, 0)
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Search for the best subset of the columns of ``X``.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         self.check_settings()
         moments = self._moments(X, y)
         order, self.scores_ = moments.mrmr()
-        most = feature_count("max_features", self.max_features, len(order))
+        max_count = feature_count("max_features", self.max_features, len(order))
         merit = _separation(moments) if self.fitness == "subset" else _mean_score(self.scores_)
 
         def subsets_of(strings: np.ndarray) -> np.ndarray:
+            """Rows of bits as subsets: without constants, never empty, and cut off in mRMR's order."""
             ranked = ((strings > 0) & moments.varies)[:, order]
             ranked[:, 0] |= ~ranked.any(axis=1)
-            return (ranked & (ranked.cumsum(axis=1) <= most))[:, order.argsort()]
+            return (ranked & (ranked.cumsum(axis=1) <= max_count))[:, order.argsort()]
 
         def fitness_of(strings: np.ndarray) -> np.ndarray:
             subsets = subsets_of(strings)
@@ -142,7 +156,7 @@ class AdaptiveGASelector(FilterSelector):
             vectorized=True,
             population=self.population,
             maxiter=self.generations,
-            seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
+            seed=seed_of(self.random_state),
             breeding=Breeding(
                 elite=0,
                 selection="roulette",

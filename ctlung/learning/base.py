@@ -45,10 +45,10 @@ class Examples:
     def take(self, indices: np.ndarray) -> "Examples":
         return Examples(self.rows[indices], self.labels[indices], self.weights[indices], self.classes)
 
-    def split(self, share: float, groups: ArrayLike | None, seed: int) -> tuple["Examples", "Examples"]:
+    def split(self, fraction: float, groups: ArrayLike | None, seed: int) -> tuple["Examples", "Examples"]:
         """Training and validation rows. If no group can be spared, the training rows serve as both."""
-        require_range("validation_share", share, 0, 0.95)
-        training, validation = holdout(self.labels, groups, share, seed)
+        require_range("validation_share", fraction, 0, 0.95)
+        training, validation = holdout(self.labels, groups, fraction, seed)
         return self.take(training), self.take(validation if validation.size else training)
 
 
@@ -84,11 +84,23 @@ class ChainClassifier(ClassifierMixin, BaseEstimator):
         return scaling, Examples(run_steps(scaling, rows), labels, weights, len(self.classes_))
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """The outputs, scaled to sum to 1 in each row. They are not calibrated."""
+        """The outputs, scaled to sum to 1 in each row. They are not calibrated.
+
+        Returns
+        -------
+        ndarray
+            Shaped (rows, classes), in the order of ``classes_``.
+        """
         check_is_fitted(self, "steps_")
         return run_steps(self.steps_, validate_data(self, X, reset=False, dtype=np.float64))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The class with the largest output."""
+        """The class with the largest output.
+
+        Returns
+        -------
+        ndarray
+            One of ``classes_`` for each row.
+        """
         largest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[largest]

@@ -19,7 +19,7 @@ from ctlung.optimize.genetic import genetic_algorithm
 from ctlung.optimize.search import remembering
 
 # Up to this many rows, the distances between them are computed once for the whole search.
-_MAX_KEPT_DISTANCES = 4000
+_MAX_ROWS_TO_CACHE = 4000
 # At 1 a change never dies away.
 _SETTING_BOUNDS = {"step_size": (0.0, 1.0), "momentum": (0.0, 0.99)}
 
@@ -74,7 +74,12 @@ class GeneticNetworkClassifier(_GeneticSearch, TrainedByRule):
     history_ : ndarray
         The best fitness after each generation.
     n_weights_, training_mse_, validation_mse_, validation_curve_, n_epochs_, epoch_ms_per_row_
-        The winner's, as for `NetworkClassifier`. The time is its share of its batch's.
+        The winner's, as for `NetworkClassifier`. The time is its part of its batch's.
+
+    References
+    ----------
+    Agrawal VL et al. Genetically Optimized Modular Neural Networks for Precision Lung Cancer Diagnosis.
+    Cancer Diagn Progn 2026;6(2):199-213. doi:10.21873/cdp.10519
     """
 
     def __init__(
@@ -113,7 +118,15 @@ class GeneticNetworkClassifier(_GeneticSearch, TrainedByRule):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """``groups`` keeps each patient on one side of the validation split."""
+        """Search for the settings, and keep the best classifier.
+
+        ``groups`` keeps each patient on one side of the validation split.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         require_range("layers", self.layers, 1)
         require_range("max_units", self.max_units, 1)
         scaling, trainer = self._trainer(X, y, groups)
@@ -156,6 +169,11 @@ class GeneticSVMClassifier(_GeneticSearch):
         The coefficients of the support vectors, and the biases.
     training_mse_, fitness_, history_
         As for `GeneticNetworkClassifier`.
+
+    References
+    ----------
+    Agrawal VL et al. Genetically Optimized Modular Neural Networks for Precision Lung Cancer Diagnosis.
+    Cancer Diagn Progn 2026;6(2):199-213. doi:10.21873/cdp.10519
     """
 
     def __init__(
@@ -182,11 +200,19 @@ class GeneticSVMClassifier(_GeneticSearch):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """``groups`` keeps each patient on one side of the validation split."""
+        """Search for the settings, and keep the best classifier.
+
+        ``groups`` keeps each patient on one side of the validation split.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         scaling, examples = self._examples(X, y)
         seed = seed_of(self.random_state)
         training, validation = examples.split(self.validation_share, groups, seed)
-        small = len(training.rows) <= _MAX_KEPT_DISTANCES
+        small = len(training.rows) <= _MAX_ROWS_TO_CACHE
         distances = squared_distances(training.rows, training.rows).astype(np.float32) if small else None
 
         def error(genes: np.ndarray) -> float:
@@ -208,7 +234,8 @@ def _machine(training: Examples, distances: np.ndarray | None, c: float, gamma: 
     if distances is not None:
         svc, inputs = SVC(C=c, kernel="precomputed"), np.exp(-float(gamma) * distances).astype(float)
     weights, bias = np.zeros((len(inputs), training.classes)), np.zeros(training.classes)
-    for index in range(training.classes == 2, training.classes):
+    # With two classes one machine is enough: the first class's is its negative.
+    for index in [1] if training.classes == 2 else range(training.classes):
         svc.fit(inputs, training.labels == index, training.weights)
         weights[svc.support_, index], bias[index] = svc.dual_coef_[0], svc.intercept_[0]
     if training.classes == 2:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ctlung._checks import require_range
+from ctlung._threads import parts_of
 from ctlung.learning.base import ChainClassifier, ClassWeight, Examples, RandomState, seed_of
 from ctlung.learning.network import Layout, SquaredError
 from ctlung.learning.steps import Network, Shares
@@ -39,6 +40,11 @@ class ITEOMLPClassifier(ChainClassifier):
     history_ : ndarray
         The training error at the start and after each round.
 
+    References
+    ----------
+    Shan R, Rezaei T. Lung Cancer Diagnosis Based on an ANN Optimized by Improved TEO Algorithm. Comput Intell
+    Neurosci 2021:6078524. doi:10.1155/2021/6078524
+
     Examples
     --------
     >>> corners = [[0, 0], [0, 1], [1, 0], [1, 1]]
@@ -66,6 +72,13 @@ class ITEOMLPClassifier(ChainClassifier):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Search for the weights with the lowest training error.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         require_range("hidden", self.hidden, 1)
         require_range("weight_limit", self.weight_limit, 0)
         scaling, examples = self._examples(X, y)
@@ -95,12 +108,9 @@ def sigmoid_error(layout: Layout, examples: Examples) -> Callable[[np.ndarray], 
 
     def objective(columns: np.ndarray) -> np.ndarray:
         weights = _as_tanh(layout, columns.T, np.float32)
-        return (
-            np.concatenate(
-                [error(weights[start : start + at_once]) for start in range(0, len(weights), at_once)]
-            )
-            / 4
-        )
+        errors = [error(weights[part]) for part in parts_of(len(weights), at_once)]
+        # A tanh output spans twice a sigmoid's range, so its squared error is four times as large.
+        return np.concatenate(errors) / 4
 
     return objective
 

@@ -49,6 +49,11 @@ class ITEOSelector(SelectorMixin, BaseEstimator):
     history_ : ndarray
         The lowest cost at the start and after each round.
 
+    References
+    ----------
+    Shan R, Rezaei T. Lung Cancer Diagnosis Based on an ANN Optimized by Improved TEO Algorithm. Comput Intell
+    Neurosci 2021:6078524. doi:10.1155/2021/6078524
+
     Examples
     --------
     >>> X = np.random.default_rng(0).normal(size=(200, 6))
@@ -76,7 +81,15 @@ class ITEOSelector(SelectorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """``groups`` keeps each patient within one inner fold."""
+        """Search for the best subset of the columns of ``X``.
+
+        ``groups`` keeps each patient within one inner fold.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         require_range("folds", self.folds, 2)
         rows, _, labels = checked_data(self, X, y)
         seed = seed_of(self.random_state)

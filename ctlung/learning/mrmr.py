@@ -62,6 +62,16 @@ def mrmr_scores(X: ArrayLike, y: ArrayLike) -> np.ndarray:
     Features are picked one by one, by their F statistic over their mean absolute Pearson correlation with
     those already picked; the first by its F statistic alone. The score is that value. A constant scores 0.
 
+    Returns
+    -------
+    ndarray
+        A score for each column of ``X``, 0 or more. Higher is better.
+
+    References
+    ----------
+    mRMR as the filter of Roy A et al. Adaptive genetic algorithm based deep feature selector for cancer
+    detection in lung histopathological images. Sci Rep 2025. doi:10.1038/s41598-025-86362-8
+
     Examples
     --------
     >>> mrmr_scores([[0, 5], [1, 5], [3, 5], [4, 5]], ["a", "a", "b", "b"]).round(1).tolist()
@@ -71,12 +81,12 @@ def mrmr_scores(X: ArrayLike, y: ArrayLike) -> np.ndarray:
 
 
 def feature_count(name: str, wanted: float, available: int) -> int:
-    """A float up to 1.0 is a share of the features, and any other whole value a number of them."""
+    """A float up to 1.0 is a fraction of the features, and any other whole value a number of them."""
     if isinstance(wanted, float) and 0 < wanted <= 1:
         return max(1, int(wanted * available))
     if isinstance(wanted, Integral | float) and wanted >= 1 and wanted % 1 == 0:
         return min(int(wanted), available)
-    raise InputError(f"{name} is {wanted!r}. Give a whole number of features, or a share such as 0.25.")
+    raise InputError(f"{name} is {wanted!r}. Give a whole number of features, or a fraction such as 0.25.")
 
 
 class FilterSelector(SelectorMixin, BaseEstimator):
@@ -103,7 +113,7 @@ class MRMRSelector(FilterSelector):
     Parameters
     ----------
     n_features : int or float
-        How many to keep, or what share.
+        How many to keep, or what fraction.
 
     Attributes
     ----------
@@ -111,12 +121,24 @@ class MRMRSelector(FilterSelector):
         As from `mrmr_scores`.
     order_ : ndarray
         The features' indices, in the order of picking.
+
+    References
+    ----------
+    mRMR as the filter of Roy A et al. Adaptive genetic algorithm based deep feature selector for cancer
+    detection in lung histopathological images. Sci Rep 2025. doi:10.1038/s41598-025-86362-8
     """
 
     def __init__(self, n_features: float = 0.25) -> None:
         self.n_features = n_features
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Rank the columns of ``X``.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         self.order_, self.scores_ = self._moments(X, y).mrmr()
         self.support_ = self.order_.argsort() < feature_count("n_features", self.n_features, len(self.order_))
         return self

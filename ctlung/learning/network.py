@@ -44,10 +44,10 @@ class Layout:
     def units(self) -> tuple[int, ...]:
         """The size of each block."""
         modules = self._modules
-        shares = [
+        hidden = [
             (units + modules - 1 - module) // modules for units in self.hidden for module in range(modules)
         ]
-        return self.inputs, *shares, self.outputs
+        return self.inputs, *hidden, self.outputs
 
     @cached_property
     def links(self) -> tuple[Link, ...]:
@@ -55,7 +55,7 @@ class Layout:
         links, start = [], 0
         for target in range(1, len(self.units)):
             for source, biased in self._sources(target):
-                width = self.units[source] + biased
+                width = self.units[source] + (1 if biased else 0)
                 links.append(Link(source, target, width, slice(start, start + width * self.units[target])))
                 start = links[-1].span.stop
         return tuple(links)
@@ -67,13 +67,17 @@ class Layout:
         )
 
     def _sources(self, target: int) -> list[tuple[int, bool]]:
+        """Each block that feeds ``target``, and whether that link carries a bias."""
         if self.wiring == "generalized":
             return [(source, source == 0) for source in range(target)]
         if target == len(self.units) - 1:
             last_layer = [(source, True) for source in range(target - self._modules, target)]
-            return last_layer + [(0, False)] * (self.wiring == "input_skip")
-        across = self.wiring == "cross_linked" and target % 2 == 0
-        return [(max(target - self._modules, 0), True)] + [(target - 1, False)] * across
+            return [*last_layer, (0, False)] if self.wiring == "input_skip" else last_layer
+        sources = [(max(target - self._modules, 0), True)]
+        # The second module's blocks have the even numbers, and each follows the first module's of its layer.
+        if self.wiring == "cross_linked" and target % 2 == 0:
+            sources.append((target - 1, False))
+        return sources
 
     @property
     def size(self) -> int:
@@ -121,7 +125,7 @@ def forward(
         block = stored.swapaxes(0, 1)
         values = block[:, :-1]
         first, *others = layout.links_into[target]
-        if first.source:
+        if first.source > 0:
             np.matmul(layout.matrix(weights, first), blocks[first.source], out=values)
         else:
             stacked = layout.matrix(weights, first).swapaxes(0, 1).reshape(-1, first.width)
@@ -151,20 +155,20 @@ def backward(
         at_sums *= np.subtract(1, gain, out=gain) if activation == "tanh" else gain < 1
         for link in layout.links_into[target]:
             yield link, at_sums, blocks[link.source][:, : link.width]
-            if link.source:
+            if link.source > 0:
                 passed = layout.matrix(weights, link)[:, :, : layout.units[link.source]].mT @ at_sums
                 by_block[link.source] = passed + by_block[link.source] if link.source in by_block else passed
 
 
 @dataclass(frozen=True)
 class SquaredError:
-    """The mean squared error of networks on some rows, each row with a weight."""
+    """The mean squared error of networks on some rows. ``row_fractions`` weigh the rows and outputs."""
 
     layout: Layout
     activation: Activation
     inputs: np.ndarray
     targets: np.ndarray
-    shares: np.ndarray
+    row_fractions: np.ndarray
 
     @classmethod
     def on(
@@ -176,9 +180,13 @@ class SquaredError:
         row_weights: np.ndarray,
         dtype: type = np.float32,
     ) -> "SquaredError":
-        shares = row_weights / row_weights.sum() / layout.outputs
+        row_fractions = row_weights / row_weights.sum() / layout.outputs
         return cls(
-            layout, activation, input_block(rows, dtype), targets.T.astype(dtype, "C"), shares.astype(dtype)
+            layout,
+            activation,
+            input_block(rows, dtype),
+            targets.T.astype(dtype, "C"),
+            row_fractions.astype(dtype),
         )
 
     def run(self, weights: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
@@ -187,7 +195,7 @@ class SquaredError:
         return blocks, blocks[-1][:, :-1] - self.targets
 
     def of_residuals(self, residuals: np.ndarray) -> np.ndarray:
-        return (np.square(residuals) @ self.shares).sum(axis=1)
+        return (np.square(residuals) @ self.row_fractions).sum(axis=1)
 
     def __call__(self, weights: np.ndarray) -> np.ndarray:
         return self.of_residuals(self.run(weights)[1])
@@ -202,5 +210,5 @@ class SquaredError:
     def gradient(self, weights: np.ndarray, times: np.ndarray | None = None) -> np.ndarray:
         """Multiplied by the column ``times``, which costs less here than on the result."""
         blocks, residuals = self.run(weights)
-        residuals *= 2 * self.shares if times is None else 2 * times[:, :, None] * self.shares
+        residuals *= 2 * self.row_fractions if times is None else 2 * times[:, :, None] * self.row_fractions
         return self.pull_back(weights, blocks, residuals)

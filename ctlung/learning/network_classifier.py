@@ -65,7 +65,7 @@ class NetworkClassifier(TrainedByRule):
     max_epochs, patience, tol
         Training stops when the validation error has not fallen by ``tol`` for ``patience`` epochs.
     validation_share
-        The share of the groups' rows that is held out for that. With 0, the training error decides.
+        The fraction of the groups' rows that is held out for that. With 0, the training error decides.
     class_weight : "balanced" or dict, optional
         The weight of each class in both errors.
 
@@ -79,6 +79,11 @@ class NetworkClassifier(TrainedByRule):
     n_epochs_ : int
     epoch_ms_per_row_ : float
         Training time for one epoch and one training row.
+
+    References
+    ----------
+    Agrawal VL et al. Genetically Optimized Modular Neural Networks for Precision Lung Cancer Diagnosis.
+    Cancer Diagn Progn 2026;6(2):199-213. doi:10.21873/cdp.10519
 
     Examples
     --------
@@ -118,7 +123,15 @@ class NetworkClassifier(TrainedByRule):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """``groups`` keeps each patient on one side of the validation split."""
+        """Train the network.
+
+        ``groups`` keeps each patient on one side of the validation split.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         hidden = tuple(np.ravel(self.hidden).tolist())
         require_range("hidden", min(hidden, default=0), 1)
         require_range("step_size", self.step_size, 0)

@@ -15,8 +15,10 @@ RuleName = Literal[
 State = dict[str, np.ndarray]
 
 _QUICKPROP_GROWTH = 1.75
+# Delta-bar-delta: what a rate gains, the fraction that it loses, and the memory of the mean slope.
 _KAPPA, _PHI, _THETA = 0.01, 0.2, 0.7
 _FIRST_DAMPING, _MIN_DAMPING, _MAX_DAMPING = 0.01, 1e-6, 1e8
+_PERFECT_FIT_MSE = 1e-6
 
 
 def _recall(state: State, name: str, like: np.ndarray, start: float | np.ndarray = 0) -> np.ndarray:
@@ -43,7 +45,8 @@ def _quickprop(weights: np.ndarray, state: State, error: SquaredError) -> None:
     growth = np.divide(slope, last_slope - slope, out=np.zeros_like(slope), where=slope != last_slope)
     growth[same_sign & (np.abs(slope) >= np.abs(last_slope))] = _QUICKPROP_GROWTH
     change = last_change * growth.clip(-_QUICKPROP_GROWTH, _QUICKPROP_GROWTH)
-    change -= state["step_size"] * slope * (same_sign | (last_change == 0))
+    descends = same_sign | (last_change == 0)
+    change -= np.where(descends, state["step_size"] * slope, 0)
     weights += change
     state["slope"], state["change"] = slope, change
 
@@ -61,7 +64,7 @@ def _conjugate_gradient(weights: np.ndarray, state: State, error: SquaredError) 
     blocks, residuals = error.run(weights)
     start, slope = (
         error.of_residuals(residuals),
-        error.pull_back(weights, blocks, 2 * error.shares * residuals),
+        error.pull_back(weights, blocks, 2 * error.row_fractions * residuals),
     )
     last_slope, last_direction = _recall(state, "slope", weights), _recall(state, "direction", weights)
     carry = np.nan_to_num(np.vecdot(slope, slope - last_slope) / np.vecdot(last_slope, last_slope), posinf=0)
@@ -75,7 +78,7 @@ def _conjugate_gradient(weights: np.ndarray, state: State, error: SquaredError) 
     fall = -np.vecdot(direction, slope) * length
     vertex = length * (fall / np.maximum(2 * (trial - start + fall), 1e-30)).clip(0.1, 4)
     best = np.argmin([start, trial, error(weights + vertex[:, None] * direction)], axis=0)
-    weights += np.choose(best, [0 * length, length, vertex])[:, None] * direction
+    weights += np.choose(best, [np.zeros_like(length), length, vertex])[:, None] * direction
     state["slope"], state["direction"] = slope, direction
     state["length"] = np.choose(best, [vertex / 4, length, vertex])
 
@@ -96,7 +99,7 @@ def _levenberg_marquardt(weights: np.ndarray, state: State, error: SquaredError)
                 break
             damping[index] *= 10
         # With nothing left to fit, later epochs would only repeat the costly solve.
-        if start < 1e-6:
+        if start < _PERFECT_FIT_MSE:
             damping[index] = _MAX_DAMPING
 
 
@@ -105,7 +108,7 @@ def gauss_newton(own: np.ndarray, error: SquaredError) -> Callable[[float], np.n
     layout = error.layout
     blocks, residuals = error.run(own)
     # Weighted so that with equal rows the residuals are plain differences.
-    roots = np.sqrt(error.shares * residuals.size)
+    roots = np.sqrt(error.row_fractions * residuals.size)
     errors = (residuals * roots).ravel()
     # Row k of the batch carries the derivatives of output k.
     seeds = np.eye(layout.outputs, dtype=own.dtype)[:, :, None] * roots

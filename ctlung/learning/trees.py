@@ -25,7 +25,7 @@ def _sum_leaves(
             node = root
             while feature[node] >= 0:
                 x = rows[row, feature[node]]
-                right = x > value[node] or (x != x and missing_goes_right[node])
+                right = x > value[node] or (np.isnan(x) and missing_goes_right[node])
                 node = children[node, int(right)]
             total[row] += value[node]
 

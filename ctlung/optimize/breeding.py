@@ -16,6 +16,8 @@ Mutation = Literal["uniform", "boundary", "gaussian", "non_uniform", "flip"]
 _HEURISTIC_TRIES = 5
 _NON_UNIFORM_SHAPE = 2
 _ALL = slice(None)
+# The worst member's roulette weight, as a fraction of the best one's.
+_MIN_RELATIVE_WEIGHT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ class Breeding:
         a bound, less far as generations pass; or mirror it in its range, which flips a bit.
     mutation_probability : float or (float, float), optional
         For each gene; by default 1 / genes. A pair runs linearly from the first generation to the last.
+
+    References
+    ----------
+    Agrawal VL et al. Genetically Optimized Modular Neural Networks for Precision Lung Cancer Diagnosis.
+    Cancer Diagn Progn 2026;6(2):199-213. doi:10.21873/cdp.10519
     """
 
     progression: Progression = "generational"
@@ -66,8 +73,9 @@ class Breeding:
         require_range("crossover_probability", self.crossover_probability, 0, 1)
         require_range("swap_probability", self.swap_probability, 0, 1)
         require_range("gaussian_scale", self.gaussian_scale, 0)
-        for probability in np.ravel(self.mutation_probability or 0):
-            require_range("mutation_probability", probability, 0, 1)
+        if self.mutation_probability is not None:
+            for probability in np.ravel(self.mutation_probability):
+                require_range("mutation_probability", probability, 0, 1)
 
 
 @dataclass(frozen=True)
@@ -113,7 +121,7 @@ class Breeder:
         if self.rules.weighting == "rank" or not finite.size:
             return np.arange(len(ascending), 0, -1.0)
         gaps = finite[-1] - np.clip(ascending, finite[0], finite[-1])
-        return gaps + (1e-6 * gaps[0] or 1.0)
+        return gaps + _MIN_RELATIVE_WEIGHT * gaps[0] if gaps[0] > 0 else np.ones(len(gaps))
 
     def cross(self, first: np.ndarray, second: np.ndarray, first_is_better: np.ndarray) -> np.ndarray:
         """The first child of every pair of rows, then the second."""
@@ -164,8 +172,8 @@ class Breeder:
             case "gaussian":
                 values = self.rng.normal(values, self.rules.gaussian_scale * (high - low))
             case "non_uniform":
-                share = 1 - self.rng.random(len(genes)) ** ((1 - progress) ** _NON_UNIFORM_SHAPE)
-                values += share * (self._either_bound(genes) - values)
+                fraction = 1 - self.rng.random(len(genes)) ** ((1 - progress) ** _NON_UNIFORM_SHAPE)
+                values += fraction * (self._either_bound(genes) - values)
             case "flip":
                 values = low + high - values
         mutants = members.copy()
@@ -174,7 +182,7 @@ class Breeder:
 
     def _anywhere(self, genes: np.ndarray) -> np.ndarray:
         # Half a step more at each end makes the end values of an integer as likely as the others.
-        margin = self.whole[genes] / 2
+        margin = np.where(self.whole[genes], 0.5, 0.0)
         return self.rng.uniform(self.low[genes] - margin, self.high[genes] + margin)
 
     def _either_bound(self, genes: np.ndarray) -> np.ndarray:

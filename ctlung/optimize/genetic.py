@@ -31,7 +31,7 @@ def genetic_algorithm(
     Parameters
     ----------
     func, bounds, args, vectorized, seed, callback
-        As for `iteo`, and so is the result.
+        As for `iteo`.
     integrality : bool or array of bool
         Which genes are integers. A bit is an integer gene with bounds (0, 1). All reach ``func`` as floats.
     population, maxiter
@@ -41,6 +41,16 @@ def genetic_algorithm(
         No generation starts after this time.
     breeding
         Progression, selection, crossover and mutation.
+
+    Returns
+    -------
+    scipy.optimize.OptimizeResult
+        With the same fields as that of `iteo`.
+
+    References
+    ----------
+    Agrawal VL et al. Genetically Optimized Modular Neural Networks for Precision Lung Cancer Diagnosis.
+    Cancer Diagn Progn 2026;6(2):199-213. doi:10.21873/cdp.10519
 
     Examples
     --------

@@ -65,7 +65,8 @@ class Search:
             values = self._func(given.T, *self._args)
         else:
             values = [self._func(point, *self._args) for point in given]
-        costs = np.fmin(np.asarray(values, float).ravel(), np.inf)
+        costs = np.asarray(values, float).ravel()
+        costs = np.where(np.isnan(costs), np.inf, costs)
         if len(costs) != len(points):
             raise InputError(
                 f"The objective gave {len(costs)} values for {len(points)} points. Give one for each; "

@@ -14,7 +14,7 @@ from ctlung.optimize.thermal_moves import cool, flights
 
 Form = Literal["centered", "published"]
 
-# The memory as a share of the population, c1, and the probability of a redraw.
+# The memory as a fraction of the population, c1, and the probability of a redraw.
 _DEFAULTS = {"centered": (0.5, 2.0, 0.6), "published": (0.56, 0.0, 0.3)}
 
 
@@ -55,7 +55,7 @@ def iteo(
         An object's environment is its partner, shrunk by up to ``c1 + c2 * (1 - time)``. By default ``c1``
         is 2, or 0 in the published form.
     redraw_probability
-        The chance that one variable of an object is drawn anew in a round. By default 0.6, or 0.3 in the
+        The probability that one variable of an object is drawn anew in a round. By default 0.6, or 0.3 in the
         published form.
     callback
         Gets the result so far after each round. To stop, it returns True or raises StopIteration.
@@ -65,6 +65,13 @@ def iteo(
     scipy.optimize.OptimizeResult
         With ``x``, ``fun``, ``nit``, ``nfev``, ``success``, ``message``, the last ``population`` and its
         ``population_energies``, and ``history``: the best cost at the start and after each round.
+
+    References
+    ----------
+    Shan R, Rezaei T. Lung Cancer Diagnosis Based on an ANN Optimized by Improved TEO Algorithm. Comput Intell
+    Neurosci 2021:6078524. doi:10.1155/2021/6078524
+
+    Kaveh and Dadras. Adv Eng Softw 2017;110:69.
 
     Examples
     --------
@@ -94,7 +101,20 @@ def teo(
     seed: Seed = None,
     callback: Callback | None = None,
 ) -> OptimizeResult:
-    """As `iteo`, but with no Lévy flights, and uniform numbers in place of the Singer map."""
+    """As `iteo`, but with no Lévy flights, and uniform numbers in place of the Singer map.
+
+    Returns
+    -------
+    scipy.optimize.OptimizeResult
+        With the same fields as that of `iteo`.
+
+    References
+    ----------
+    Kaveh and Dadras. Adv Eng Softw 2017;110:69.
+
+    We follow its account in Shan R, Rezaei T. Lung Cancer Diagnosis Based on an ANN Optimized by Improved TEO
+    Algorithm. Comput Intell Neurosci 2021:6078524. doi:10.1155/2021/6078524
+    """
     exchange = _Exchange(population, maxiter, form, memory, c1, c2, redraw_probability, improved=False)
     return exchange.run(
         Search(func, args, vectorized, callback), *box_of(bounds), np.random.default_rng(seed)
@@ -124,8 +144,8 @@ class _Exchange:
     ) -> OptimizeResult:
         size, shape = self.population, (self.population, len(low))
         centered = self.form == "centered"
-        memory_share, c1, redraw = _DEFAULTS[self.form]
-        remembered = round(memory_share * size) if self.memory is None else self.memory
+        memory_fraction, c1, redraw = _DEFAULTS[self.form]
+        remembered = round(memory_fraction * size) if self.memory is None else self.memory
         c1 = c1 if self.c1 is None else self.c1
         redraw = redraw if self.redraw_probability is None else self.redraw_probability
         beta_by_rank = np.linspace(0.5, 1, size)

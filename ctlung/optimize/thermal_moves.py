@@ -61,11 +61,12 @@ def cool(
     """
     size, variables = moved.shape
     for rank in range(size):
-        own, partner, kept = pool[ranked[rank]], pool[ranked[(rank + size // 2) % size]], retained[rank]
+        own, partner = pool[ranked[rank]], pool[ranked[(rank + size // 2) % size]]
+        retention = retained[rank]
         chaos, steps, new = noise[rank], flight[rank], moved[rank]
         for j in range(variables):
             environment = origin[j] + (1 - shrink * chaos[j]) * (partner[j] - origin[j])
-            value = environment + (own[j] - environment) * kept + steps[j] * (own[j] - best[j])
+            value = environment + (own[j] - environment) * retention + steps[j] * (own[j] - best[j])
             new[j] = min(max(value, low[j]), high[j])
         for j in range(variables):
             chaos[j] = singer(chaos[j])

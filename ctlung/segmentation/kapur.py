@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 from ctlung.errors import InputError
 
 # np.bincount widens its input to 64 bits; in pieces, that copy stays in the cache.
-_PIECE = 1 << 18
+_VALUES_AT_ONCE = 2**18
+_MAX_INTEGER_BINS = 2**16
+_DEFAULT_BINS = 256
 
 
 @overload
@@ -39,6 +41,17 @@ def threshold_kapur(
     bins : int, optional
         Equal bins between the least and the greatest value. By default an integer image has a bin for
         each value (if it spans at most 65,536) and any other image has 256.
+
+    Returns
+    -------
+    float or tuple of float
+        The greatest value that belongs to the lower class; with more than two classes, that of each but the
+        last.
+
+    References
+    ----------
+    Kapur's method as it is given in Shan R, Rezaei T. Lung Cancer Diagnosis Based on an ANN Optimized by
+    Improved TEO Algorithm. Comput Intell Neurosci 2021:6078524. doi:10.1155/2021/6078524
 
     Examples
     --------
@@ -77,15 +90,17 @@ def _histogram(values: np.ndarray, bins: int | None) -> tuple[np.ndarray, np.nda
     if not np.isfinite([float(low), float(high)]).all():
         raise InputError("image: it holds NaN or infinity. Leave those out with mask=np.isfinite(image).")
     weights = None
-    if values.dtype.kind in "biu" and high - low < 1 << 16:
+    if values.dtype.kind in "biu" and high - low < _MAX_INTEGER_BINS:
         weights = np.zeros(high - low + 1, np.int64)
-        for start in range(0, values.size, _PIECE):
-            piece = np.subtract(values[start : start + _PIECE], low, dtype=np.intp)
+        for start in range(0, values.size, _VALUES_AT_ONCE):
+            piece = np.subtract(values[start : start + _VALUES_AT_ONCE], low, dtype=np.intp)
             weights += np.bincount(piece, minlength=len(weights))
         values = np.arange(low, high + 1)
         if bins is None:
             return weights, values
-    counts, edges = np.histogram(values, bins or 256, (low, high), weights=weights)
+    counts, edges = np.histogram(
+        values, _DEFAULT_BINS if bins is None else bins, (low, high), weights=weights
+    )
     return counts, np.nextafter(edges[1:], -np.inf)
 
 

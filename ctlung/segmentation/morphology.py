@@ -1,6 +1,6 @@
 """Binary morphology with true discs and balls, sized in millimetres.
 
-A ball holds every voxel whose centre is within the radius of its own. Beyond the edge of the array, a
+A ball holds every voxel whose center is within the radius of its own. Beyond the edge of the array, a
 mask is taken to go on as it is at the edge, so one slice in 3-D gives the result of that slice in 2-D.
 
 The speed comes from packing 64 voxels into each machine word, and from treating the ball as a stack of rows.

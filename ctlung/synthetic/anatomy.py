@@ -9,7 +9,7 @@ import numpy as np
 from ctlung.scan import Scan
 from ctlung.synthetic.canvas import EVERYWHERE, coordinates, ellipsoid, paint, paint_ellipsoid, paint_tube
 
-AIR_HU, LUNG_HU, FAT_HU, BLOOD_HU, MUSCLE_HU, MARROW_HU, BONE_HU = -1000, -850, -100, 40, 50, 200, 700
+GAS_HU, LUNG_HU, FAT_HU, BLOOD_HU, MUSCLE_HU, MARROW_HU, BONE_HU = -1000, -850, -100, 40, 50, 200, 700
 
 _SIDES = (-1, 1)  # the sign of x in the right and the left lung
 _HEART = ((16, -26, -32), (54, 45, 46))
@@ -95,7 +95,7 @@ def _paint_trunk(scan: Scan) -> None:
         ((92, 6, -104), (9, 13, 9)),
         ((22, -52, -106), (12, 8, 8)),
     ]:
-        paint_ellipsoid(scan, center, radii, AIR_HU)  # bowel gas
+        paint_ellipsoid(scan, center, radii, GAS_HU)  # bowel gas
 
 
 def _grow(start: np.ndarray, targets: np.ndarray) -> Iterator[Branch]:
@@ -132,7 +132,7 @@ def _paint_vessels(scan: Scan, side: int, rng: np.random.Generator) -> list[Bran
 def _paint_airways(scan: Scan, bronchi: list[Branch]) -> None:
     trachea = (np.array([0, -8, 125]), np.array(_CARINA), 8.0)
     tubes = [trachea, *((start, end, 0.8 * _radius_mm(n)) for start, end, n in bronchi)]
-    for wall, hu in [(0.22, 0), (0, AIR_HU)]:
+    for wall, hu in [(0.22, 0), (0, GAS_HU)]:
         for start, end, radius in tubes:
             paint_tube(scan, start, end, (radius * (1 + wall), 0.9 * radius * (1 + wall)), hu)
 

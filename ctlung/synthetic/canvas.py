@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctlung.boxes import Box
+from ctlung.boxes import Box, box_between
 from ctlung.scan import Scan
 
 # Roughly the signed distance in mm from a solid's surface, negative inside, at patient x, y and z.
@@ -15,7 +15,7 @@ EVERYWHERE = ((-1e4,) * 3, (1e4,) * 3)
 
 
 def coordinates(scan: Scan, box: Box = (slice(None),) * 3) -> list[np.ndarray]:
-    """Patient x, y and z of the voxel centres in ``box``, shaped to broadcast together."""
+    """Patient x, y and z of the voxel centers in ``box``, shaped to broadcast together."""
     z, y, x = (
         (origin + step * np.arange(*part.indices(size))).astype(np.float32)
         for origin, step, size, part in zip(
@@ -27,14 +27,15 @@ def coordinates(scan: Scan, box: Box = (slice(None),) * 3) -> list[np.ndarray]:
 
 def box_around(scan: Scan, low_mm: ArrayLike, high_mm: ArrayLike) -> Box:
     """The voxels that a solid between two corners can touch."""
-    low, high = np.floor(scan.to_index([np.asarray(low_mm), np.asarray(high_mm)])).astype(int).tolist()
-    return tuple(slice(max(first, 0), max(last + 2, 0)) for first, last in zip(low, high, strict=True))
+    low, high = np.floor(scan.to_index([np.asarray(low_mm), np.asarray(high_mm)]))
+    # The stop lies past the voxel above the upper corner, which the solid's blurred edge reaches.
+    return box_between(np.clip(low, 0, scan.hu.shape), np.clip(high + 2, 0, scan.hu.shape))
 
 
 def paint(
     scan: Scan, solid: Solid, hu: float, bounds: tuple[ArrayLike, ArrayLike], *, over: bool = True
 ) -> None:
-    """Mix ``hu`` into each voxel by the share of it that the solid fills.
+    """Mix ``hu`` into each voxel by the fraction of it that the solid fills.
 
     With ``over=False``, what is denser already stays as it is.
     """
@@ -44,11 +45,11 @@ def paint(
     layers = max(round(thickness / pixel), 1)
     offsets = (np.arange(layers, dtype=np.float32) + 0.5) / layers - 0.5
     distance = solid(x, y, z + offsets[:, None, None, None] * thickness)
-    share = np.clip(0.5 - distance / pixel, 0, 1)
-    if share.ndim == 4:  # a solid that ignores z has no layers
-        share = share.sum(axis=0) / layers
+    fraction = np.clip(0.5 - distance / pixel, 0, 1)
+    if fraction.ndim == 4:  # a solid that ignores z has no layers
+        fraction = fraction.sum(axis=0) / layers
     change = hu - scan.hu[box]
-    scan.hu[box] += share * (change if over else np.maximum(change, 0))
+    scan.hu[box] += fraction * (change if over else np.maximum(change, 0))
 
 
 def ellipsoid(center_mm: ArrayLike, radii_mm: ArrayLike) -> Solid:

@@ -12,12 +12,12 @@ from scipy import ndimage
 from ctlung._checks import per_axis
 from ctlung.errors import InputError
 from ctlung.io.dicom.writer import save_dicom
-from ctlung.scan import Scan, Triple
-from ctlung.synthetic.anatomy import AIR_HU, paint_anatomy
+from ctlung.scan import AIR_HU, Scan, Triple
+from ctlung.synthetic.anatomy import GAS_HU, paint_anatomy
 from ctlung.synthetic.canvas import box_around, coordinates, ellipsoid, paint_ellipsoid, paint_tube
 
 _FIELD_MM = (225, 320, 320)
-_FINEST_MM = 0.5
+_FINEST_MM, _COARSEST_MM = 0.5, 20
 # Whole multiples of this compress well enough for a whole chest to fit in the sample's 5 MB.
 _STEP_HU = 4
 
@@ -53,7 +53,7 @@ SAMPLE_NODULES = (
 
 @dataclass(frozen=True, eq=False)
 class Chest:
-    """A synthetic scan and its ground truth. A voxel belongs to what its centre lies in.
+    """A synthetic scan and its ground truth. A voxel belongs to what its center lies in.
 
     Attributes
     ----------
@@ -102,6 +102,11 @@ def make_chest(
     seed : int
         Decides the vessels, the spicules and the noise.
 
+    Returns
+    -------
+    Chest
+        The scan, with the true lungs and nodules.
+
     Examples
     --------
     >>> chest = make_chest([SyntheticNodule((-70, 0, 0), 10)], spacing_mm=(5, 2.5, 2.5))
@@ -109,8 +114,8 @@ def make_chest(
     ((45, 128, 128), 1)
     """
     spacing = tuple(per_axis("spacing_mm", spacing_mm, 3).tolist())
-    if min(spacing) < _FINEST_MM or max(spacing) > 20:
-        raise InputError(f"spacing_mm={spacing_mm}: give sizes from {_FINEST_MM} to 20 mm.")
+    if min(spacing) < _FINEST_MM or max(spacing) > _COARSEST_MM:
+        raise InputError(f"spacing_mm={spacing_mm}: give sizes from {_FINEST_MM} to {_COARSEST_MM} mm.")
     bare, lungs = _bare_chest(spacing, seed)
     scan = replace(bare, hu=bare.hu.copy())
     labels = np.zeros(lungs.shape, np.uint16)
@@ -127,7 +132,7 @@ def make_chest(
 def _bare_chest(spacing_mm: Triple, seed: int) -> tuple[Scan, np.ndarray]:
     shape = np.round(np.divide(_FIELD_MM, spacing_mm)).astype(int)
     z, y, x = (-(shape - 1) * spacing_mm / 2).tolist()
-    scan = Scan(np.full(shape, AIR_HU, np.float32), spacing_mm, (x, y, z))
+    scan = Scan(np.full(shape, GAS_HU, np.float32), spacing_mm, (x, y, z))
     return scan, paint_anatomy(scan, np.random.default_rng(seed))
 
 
@@ -139,6 +144,7 @@ def _plant(
     label: int,
     rng: np.random.Generator,
 ) -> None:
+    """Paint a nodule into the scan, and write ``label`` into ``labels`` where it lies in a lung."""
     center, radius = np.array(nodule.center_mm, float), nodule.diameter_mm / 2
     box = box_around(scan, center - radius, center + radius)
     inside = radius > 0 and (ellipsoid(center, radius)(*coordinates(scan, box)) <= 0) & (lungs[box] > 0)
@@ -161,5 +167,5 @@ def _as_scanned(scan: Scan, noise_hu: float, rng: np.random.Generator) -> np.nda
     blur = (0, 0.5, 0.5)
     noise = ndimage.gaussian_filter(rng.standard_normal(scan.hu.shape, np.float32), blur)
     hu = ndimage.gaussian_filter(scan.hu, blur) + noise * (noise_hu / noise.std())
-    hu[:, _outside_view(scan)] = -1024
-    return (np.rint(np.maximum(hu, -1024) / _STEP_HU) * _STEP_HU).astype(np.int16)
+    hu[:, _outside_view(scan)] = AIR_HU
+    return (np.rint(np.maximum(hu, AIR_HU) / _STEP_HU) * _STEP_HU).astype(np.int16)

@@ -18,8 +18,8 @@ def predictions(classes, rows=300, seed=0):
 
 @pytest.mark.parametrize("classes", [2, 4])
 def test_scores_equal_scikit_learns(classes):
-    labels, chances = predictions(classes)
-    predicted, average = chances.argmax(axis=1), "binary" if classes == 2 else "macro"
+    labels, probabilities = predictions(classes)
+    predicted, average = probabilities.argmax(axis=1), "binary" if classes == 2 else "macro"
     negatives = metrics.multilabel_confusion_matrix(labels, predicted)[:, 0]
     specificity = negatives[:, 0] / negatives.sum(axis=1)
     expected = {
@@ -29,9 +29,11 @@ def test_scores_equal_scikit_learns(classes):
         "precision": metrics.precision_score(labels, predicted, average=average),
         "f1": metrics.f1_score(labels, predicted, average=average),
         "mcc": metrics.matthews_corrcoef(labels, predicted),
-        "auc": metrics.roc_auc_score(labels, chances[:, 1] if classes == 2 else chances, multi_class="ovr"),
+        "auc": metrics.roc_auc_score(
+            labels, probabilities[:, 1] if classes == 2 else probabilities, multi_class="ovr"
+        ),
     }
-    scores = classification_scores(labels, chances)
+    scores = classification_scores(labels, probabilities)
     assert {name: estimate.value for name, estimate in scores.overall.items()} == pytest.approx(expected)
     assert all(low < value < high for value, low, high in scores.overall.values())
     np.testing.assert_array_equal(scores.confusion, metrics.confusion_matrix(labels, predicted))
@@ -43,15 +45,15 @@ def test_the_positive_class_swaps_sensitivity_and_specificity():
 
 
 def test_copies_within_a_patient_do_not_narrow_the_interval():
-    labels, chances = predictions(2, rows=60)
-    copied = labels.repeat(16), chances.repeat(16, axis=0)
+    labels, probabilities = predictions(2, rows=60)
+    copied = labels.repeat(16), probabilities.repeat(16, axis=0)
 
     def width(*data):
         _, low, high = classification_scores(*data).overall["auc"]
         return high - low
 
-    assert width(*copied, np.arange(60).repeat(16)) == pytest.approx(width(labels, chances))
-    assert width(*copied) == pytest.approx(width(labels, chances) / 4, rel=0.2)
+    assert width(*copied, np.arange(60).repeat(16)) == pytest.approx(width(labels, probabilities))
+    assert width(*copied) == pytest.approx(width(labels, probabilities) / 4, rel=0.2)
 
 
 def test_a_perfect_small_sample_has_wilsons_interval():
@@ -71,9 +73,9 @@ def test_a_missing_class_leaves_its_scores_undefined():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_roc_equals_scikit_learns_and_its_hull_qhulls(seed):
-    labels, chances = predictions(2, rows=80, seed=seed)
-    curve = roc_curve(labels, chances[:, 1])
-    x, y, thresholds = metrics.roc_curve(labels, chances[:, 1], drop_intermediate=False)
+    labels, probabilities = predictions(2, rows=80, seed=seed)
+    curve = roc_curve(labels, probabilities[:, 1])
+    x, y, thresholds = metrics.roc_curve(labels, probabilities[:, 1], drop_intermediate=False)
     np.testing.assert_allclose(
         [curve.false_positive_rate, curve.true_positive_rate, curve.thresholds], [x, y, thresholds]
     )

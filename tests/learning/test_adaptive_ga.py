@@ -52,8 +52,8 @@ def test_scores_ignore_units_and_the_order_of_classes():
 
 def test_published_fitness_is_the_mean_score_and_the_share_dropped():
     selector = AdaptiveGASelector("published", alpha=0.9, random_state=0).fit(*WINE)
-    kept, scores = selector.support_, selector.scores_ / selector.scores_.max()
-    assert selector.history_[-1] == pytest.approx(0.9 * scores[kept].mean() + 0.1 * (1 - kept.mean()))
+    selected, scores = selector.support_, selector.scores_ / selector.scores_.max()
+    assert selector.history_[-1] == pytest.approx(0.9 * scores[selected].mean() + 0.1 * (1 - selected.mean()))
     assert len(selector.history_) == 51
 
 
@@ -63,11 +63,17 @@ def test_subset_search_reaches_the_exhaustive_optimum():
     residuals = X - np.array([X[y == label].mean(axis=0) for label in (0, 1)])[y]
     gap = (X[y == 0].mean(axis=0) - X[y == 1].mean(axis=0)) / residuals.std(axis=0)
 
-    def separation(kept):
-        kept = list(kept)
-        return gap[kept] @ gap[kept] / ((residuals / residuals.std(axis=0))[:, kept] @ gap[kept]).std()
+    def separation(selected):
+        selected = list(selected)
+        return (
+            gap[selected]
+            @ gap[selected]
+            / ((residuals / residuals.std(axis=0))[:, selected] @ gap[selected]).std()
+        )
 
-    best = max((kept for size in range(1, 9) for kept in combinations(range(8), size)), key=separation)
+    best = max(
+        (selected for size in range(1, 9) for selected in combinations(range(8), size)), key=separation
+    )
     found = AdaptiveGASelector(alpha=1, max_mutation=0.2, random_state=0).fit(X, y)
     assert tuple(found.get_support(indices=True)) == best
 
@@ -87,18 +93,20 @@ def test_constant_and_perfect_features_are_handled(fitness):
     assert support[1] and not support[0]
 
 
-@pytest.mark.parametrize(("most", "count"), [(0.25, 7), (3, 3), (3.0, 3), (0.001, 1)])
-def test_no_more_than_max_features_are_kept(most, count):
+@pytest.mark.parametrize(("max_features", "count"), [(0.25, 7), (3, 3), (3.0, 3), (0.001, 1)])
+def test_no_more_than_max_features_are_kept(max_features, count):
     X, y = load_breast_cancer(return_X_y=True)
-    assert 1 <= AdaptiveGASelector(max_features=most, random_state=0).fit(X, y).support_.sum() <= count
+    assert (
+        1 <= AdaptiveGASelector(max_features=max_features, random_state=0).fit(X, y).support_.sum() <= count
+    )
 
 
 def test_it_selects_by_name_and_serves_knn_in_grouped_folds():
     X, y = load_wine(return_X_y=True, as_frame=True)
     pipeline = make_pipeline(StandardScaler(), AdaptiveGASelector(random_state=0), KNeighborsClassifier())
     assert cross_val_score(pipeline, X, y, groups=np.arange(len(y)) % 30, cv=GroupKFold()).mean() > 0.92
-    kept = AdaptiveGASelector(random_state=0).set_output(transform="pandas").fit_transform(X, y)
-    pd.testing.assert_frame_equal(kept, X[kept.columns])
+    selected = AdaptiveGASelector(random_state=0).set_output(transform="pandas").fit_transform(X, y)
+    pd.testing.assert_frame_equal(selected, X[selected.columns])
 
 
 @pytest.mark.parametrize(

@@ -119,9 +119,9 @@ def test_the_search_keeps_and_reports_its_winner():
 
 def test_the_svm_is_the_same_when_the_distances_are_too_many_to_keep(monkeypatch):
     X, y = load_wine(return_X_y=True)
-    kept = GeneticSVMClassifier(**SMALL).fit(X, y).predict_proba(X)
-    monkeypatch.setattr("ctlung.learning.genetic_search._MAX_KEPT_DISTANCES", 0)
-    np.testing.assert_allclose(GeneticSVMClassifier(**SMALL).fit(X, y).predict_proba(X), kept, atol=0.01)
+    cached = GeneticSVMClassifier(**SMALL).fit(X, y).predict_proba(X)
+    monkeypatch.setattr("ctlung.learning.genetic_search._MAX_ROWS_TO_CACHE", 0)
+    np.testing.assert_allclose(GeneticSVMClassifier(**SMALL).fit(X, y).predict_proba(X), cached, atol=0.01)
 
 
 def test_only_the_settings_of_the_rule_are_searched():

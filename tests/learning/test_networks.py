@@ -61,7 +61,7 @@ def test_levenberg_marquardt_step_equals_that_of_a_numerical_jacobian(wiring, ro
     error, weights = problem(Layout(3, (4, 3), 2, wiring), rows=rows)
 
     def residuals(point):
-        return (error.run(point[None])[1] * np.sqrt(error.shares * 2 * rows)).ravel()
+        return (error.run(point[None])[1] * np.sqrt(error.row_fractions * 2 * rows)).ravel()
 
     jacobian = approx_fprime(weights[0], residuals)
     expected = np.linalg.solve(

@@ -54,7 +54,7 @@ def test_every_option_solves_a_problem_of_real_integer_and_bit_genes(options):
 
 
 @pytest.mark.parametrize(
-    ("rules", "shares"),
+    ("rules", "probabilities"),
     [
         ({"selection": "roulette"}, [0.2, 0.4, 0.1, 0.3]),
         ({"selection": "roulette", "weighting": "fitness"}, [0.25, 0.4, 0, 0.35]),
@@ -64,9 +64,9 @@ def test_every_option_solves_a_problem_of_real_integer_and_bit_genes(options):
         ({"selection": "random"}, [0.25] * 4),
     ],
 )
-def test_parents_are_drawn_with_the_stated_probabilities(rules, shares):
+def test_parents_are_drawn_with_the_stated_probabilities(rules, probabilities):
     drawn = breeder(**rules).select(np.array([4.0, 1, 9, 2]), 40_000)
-    assert np.bincount(drawn, minlength=4) / 40_000 == pytest.approx(shares, abs=0.01)
+    assert np.bincount(drawn, minlength=4) / 40_000 == pytest.approx(probabilities, abs=0.01)
 
 
 @pytest.mark.parametrize(("kind", "cuts"), [("one_point", 1), ("two_point", 2)])
