@@ -15,7 +15,9 @@ from benchmarks.timing import data_folder
 from ctlung import Scan, load_mask, load_scan
 from ctlung.io import load_annotations
 from ctlung.io.files import File
-from ctlung.io.lidc.annotations import Annotations, find_annotations, place_reads
+from ctlung.io.lidc.annotations import find_annotations
+from ctlung.io.lidc.placing import place_reads
+from ctlung.io.lidc.results import Annotations
 from ctlung.io.lidc.xml import RATINGS, Reads, read_xml
 
 

@@ -1,9 +1,8 @@
 from .dicom.writer import save_dicom as save_dicom
-from .lidc.annotations import AnnotatedNodule as AnnotatedNodule
-from .lidc.annotations import Annotations as Annotations
-from .lidc.annotations import Reading as Reading
 from .lidc.annotations import load_annotations as load_annotations
-from .listing import ScanSource as ScanSource
+from .lidc.results import AnnotatedNodule as AnnotatedNodule
+from .lidc.results import Annotations as Annotations
+from .lidc.results import Reading as Reading
 from .listing import find_scans as find_scans
 from .loading import load_scan as load_scan
 from .marks.dicom_seg import save_seg as save_seg
@@ -11,4 +10,5 @@ from .marks.masks import load_labels as load_labels
 from .marks.masks import load_mask as load_mask
 from .marks.masks import save_mask as save_mask
 from .pictures import load_picture as load_picture
+from .sources import ScanSource as ScanSource
 from .tables.reading import read_feature_table as read_feature_table

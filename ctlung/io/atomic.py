@@ -13,6 +13,10 @@ from ctlung.io.files import PathLike
 
 # Beside the results: the checksums of the files that ctlung wrote, and what a run needs to resume.
 STATE_FOLDER = ".ctlung"
+# In the state folder: the checksums, one a line.
+_LEDGER = "written"
+# Files are written in a folder whose name begins so, and moved out of it when they are whole.
+_STAGING_PREFIX = ".ctlung-partial-"
 
 
 @contextmanager
@@ -24,7 +28,7 @@ def atomic_file(path: PathLike) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_files(folder: PathLike, prefix: str = ".ctlung-partial-") -> Iterator[Path]:
+def atomic_files(folder: PathLike, prefix: str = _STAGING_PREFIX) -> Iterator[Path]:
     """Yield an empty folder to write in. If the block succeeds, its files replace those in ``folder``."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -52,7 +56,9 @@ def own_files(folder: PathLike, names: Iterable[str]) -> Iterator[Path]:
     removed if they are ctlung's, so that no file of an earlier run is taken for part of this one.
     """
     folder, names = Path(folder), sorted(names)
-    prefix = f".ctlung-partial-{hashlib.sha256(ascii(names).encode()).hexdigest()[:8]}-"
+    # Other kinds of result may be on their way into the same folder, so each has a prefix of its own.
+    kind = hashlib.sha256(ascii(names).encode()).hexdigest()[:8]
+    prefix = f"{_STAGING_PREFIX}{kind}-"
     for left_by_a_killed_run in folder.glob(prefix + "*"):
         shutil.rmtree(left_by_a_killed_run, ignore_errors=True)
     with atomic_files(folder, prefix) as staging:
@@ -62,7 +68,7 @@ def own_files(folder: PathLike, names: Iterable[str]) -> Iterator[Path]:
         (folder / STATE_FOLDER).mkdir(exist_ok=True)
         # Entered before the files move, so that a crash in between disowns neither version.
         new = {checksum(staging / name) for name in written} - _ledger(folder)
-        with (folder / STATE_FOLDER / "written").open("a") as ledger:
+        with (folder / STATE_FOLDER / _LEDGER).open("a") as ledger:
             ledger.writelines(f"\n{digest}" for digest in sorted(new))
             ledger.flush()
             os.fsync(ledger.fileno())
@@ -89,11 +95,12 @@ def require_own(folder: PathLike, names: Iterable[str]) -> None:
 
 def is_result(file: Path) -> bool:
     """Whether ctlung wrote this file, so that results inside an input folder are not taken for input."""
-    is_partial = ".ctlung-partial-" in str(file)
+    is_partial = _STAGING_PREFIX in str(file)
     return is_partial or ((file.parent / STATE_FOLDER).is_dir() and _is_own(file.parent, file.name))
 
 
 def checksum(file: Path) -> str:
+    """The SHA-256 of a file's content, in hexadecimal."""
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
@@ -103,5 +110,5 @@ def _is_own(folder: Path, name: str) -> bool:
 
 
 def _ledger(folder: Path) -> set[str]:
-    ledger = folder / STATE_FOLDER / "written"
+    ledger = folder / STATE_FOLDER / _LEDGER
     return set(ledger.read_text(errors="replace").split()) if ledger.is_file() else set()

@@ -22,7 +22,10 @@ PathLike = str | os.PathLike[str]
 START_BYTES = 8192
 DICOM_PREAMBLE_BYTES = 128
 DICOM_PREFIX = b"DICM"
+_ZIP_MAGIC = b"PK\x03\x04"
 _ZIP_ENCRYPTED_FLAG = 0x1
+# These are ZIP archives too, but never hold scans.
+_ZIP_DOCUMENTS = (".xlsx", ".docx", ".npz")
 _INFLATE_ERRORS = (zlib.error, cast(type[Exception], isal_zlib.error))
 # RuntimeError is how SimpleITK reports any fault, and zipfile an unknown compression.
 READ_ERRORS = (OSError, EOFError, KeyError, RuntimeError, UnicodeError, zipfile.BadZipFile, *_INFLATE_ERRORS)
@@ -96,6 +99,16 @@ def is_dicom(start: bytes) -> bool:
     """Whether a file's first bytes are DICOM's, with or without the preamble."""
     # Without it, a file begins with the little-endian tag of a low element of group 2 or 8.
     return has_dicom_preamble(start) or (start[:2] in (b"\x02\0", b"\x08\0") and start[3:4] == b"\0")
+
+
+def is_blank(start: bytes) -> bool:
+    """Whether a file's first bytes are all zeros, or it ends before a DICOM preamble and its prefix do."""
+    ends_early = len(start) < DICOM_PREAMBLE_BYTES + len(DICOM_PREFIX)
+    return not any(start[:DICOM_PREAMBLE_BYTES] if ends_early else start)
+
+
+def is_zip_archive(name: str, start: bytes) -> bool:
+    return start.startswith(_ZIP_MAGIC) and not name.lower().endswith(_ZIP_DOCUMENTS)
 
 
 def existing(path: PathLike) -> Path:

@@ -1,85 +1,38 @@
 """Find the scans at or under a path, from headers alone."""
 
-import itertools
-import os
-import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from ctlung.errors import InputError
-from ctlung.io.dicom.header import Header, read_header
-from ctlung.io.dicom.series import NOT_DICOM, Series, sort_series
-from ctlung.io.dicom.stack import Stack
-from ctlung.io.files import READ_ERRORS, File, Opener, PathLike, existing, is_dicom, walk
-from ctlung.io.hounsfield import Rescale
-from ctlung.io.volumes.reading import data_files, identify, load_volume, read_grid, read_volume, volume_suffix
-from ctlung.scan import Scan, describe_grid
+from ctlung.io.dicom.header import NOT_DICOM, Header, read_header
+from ctlung.io.dicom.series import sort_series
+from ctlung.io.files import (
+    READ_ERRORS,
+    START_BYTES,
+    File,
+    Opener,
+    PathLike,
+    existing,
+    is_blank,
+    is_dicom,
+    is_zip_archive,
+    walk,
+)
+from ctlung.io.marks.formats import is_taken_beside_scans
+from ctlung.io.marks.label_volume import is_label_volume
+from ctlung.io.sources import ScanSource, dicom_source, volume_source
+from ctlung.io.volumes.names import data_files, volume_suffix
+from ctlung.io.volumes.reading import read_grid
+from ctlung.scan import describe_grid
 
-_FIRST_BYTES = 8192
-_MASK_WORDS = re.compile(r"mask|seg|label|roi|gtv", re.IGNORECASE)
-
-
-@dataclass(frozen=True, eq=False)
-class ScanSource:
-    """One scan that was found. It can be pickled, and loads without a second search.
-
-    Attributes
-    ----------
-    key : str
-        What ``load_scan`` takes as ``series``, and unique in a listing: the series UID, with ``#1``, ``#2``
-        for stacks that share one, or a volume file's path below the folder searched.
-    path : Path
-        The volume file, the ZIP archive, or the folder that holds the slices.
-    files : tuple of Path
-        The files on disk that it is read from.
-    grid : str
-        Its size and voxel size, in words.
-    problem : str
-        Why it cannot be loaded as it is, or "".
-    """
-
-    key: str
-    path: Path
-    patient_id: str = ""
-    series_uid: str = ""
-    series_number: str = ""
-    description: str = ""
-    grid: str = ""
-    problem: str = ""
-    _stack: Stack | None = field(default=None, repr=False)
-    _volume: tuple[File, ...] = field(default=(), repr=False)
-
-    @property
-    def files(self) -> tuple[Path, ...]:
-        files = self._stack.planes.files if self._stack else self._volume
-        return tuple(map(Path, dict.fromkeys(path for path, _ in files)))
-
-    @property
-    def is_dicom(self) -> bool:
-        return bool(self._stack or (self.series_uid and not self._volume))
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What loading will repair or leave out, as far as the headers tell."""
-        return self._stack.repairs() if self._stack and not self.problem else ()
-
-    def load(self, *, rescale: Rescale | None = None, bridge_gaps: bool = False) -> Scan:
-        """Read the scan. The options are those of `load_scan`."""
-        if self._stack:
-            return self._stack.load(self.patient_id, self.series_uid, rescale, bridge_gaps)
-        if self.problem:
-            raise InputError(self.problem)
-        return load_volume(self._volume[0], rescale)
-
-    def __str__(self) -> str:
-        number = self.series_number and f"series {self.series_number}"
-        details = ", ".join(filter(None, (self.patient_id, number, self.description, self.grid)))
-        return f"{self.key} ({details})" if details else self.key
+# What `Listing.passed_over` calls a mask that lies beside scans.
+MASK = "mask"
+_MAX_KINDS_IN_ERROR = 5
+# macOS keeps a file's attributes beside it, under its name with this prefix.
+_APPLE_DOUBLE_PREFIX = "._"
 
 
 @dataclass(frozen=True)
@@ -92,31 +45,22 @@ class Listing:
 
     def describe(self, all_files: bool = False) -> str:
         """The text of ``ctlung info``."""
-        lines = []
-        for scan in self.scans:
-            fields = {
-                "patient": scan.patient_id,
-                "series": " ".join(filter(None, (scan.series_number, scan.description))),
-                "grid": scan.grid,
-                "path": f"{scan.path} ({len(scan.files)} files)" if len(scan.files) > 1 else str(scan.path),
-                "UNUSABLE": scan.problem,
-            }
-            rows = [*fields.items(), *(("note", note) for note in scan.notes)]
-            lines += [scan.key, *(f"  {title:9}{text}" for title, text in rows if text), ""]
-        unusable = sum(bool(scan.problem) for scan in self.scans)
+        lines = [line for scan in self.scans for line in _describe_source(scan)]
+        unusable = len([scan for scan in self.scans if scan.problem])
         lines.append(f"{len(self.scans) - unusable} usable CT scan(s), {unusable} unusable.")
         if self.passed_over:
             lines.append(f"Passed over {len(self.passed_over)} file(s):")
         for kind, count in Counter(self.passed_over.values()).most_common():
             lines.append(f"  {count} x {kind}")
-            lines += [f"    {file}" for file, its in self.passed_over.items() if all_files and its == kind]
-        # Names and tags may hold control characters, or bytes that are not text.
-        return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+            if all_files:
+                lines += [f"    {file}" for file, its_kind in self.passed_over.items() if its_kind == kind]
+        return "\n".join(map(_printable, lines))
 
     def require_scans(self) -> list[ScanSource]:
+        """The scans. If there are none, `InputError` says what was there."""
         if self.scans:
             return self.scans
-        kinds = Counter(self.passed_over.values()).most_common(5)
+        kinds = Counter(self.passed_over.values()).most_common(_MAX_KINDS_IN_ERROR)
         found = "; ".join(f"{count} x {kind}" for kind, count in kinds) or "no files"
         raise InputError(
             f"{self.path}: no CT scan found ({found}). "
@@ -124,124 +68,137 @@ class Listing:
         )
 
 
-def find_scans(path: PathLike) -> list[ScanSource]:
-    """The CT scans at or under a path: DICOM series, also in ZIP archives, and volume files.
+def _describe_source(scan: ScanSource) -> list[str]:
+    rows = [
+        ("patient", scan.patient_id),
+        ("series", " ".join(filter(None, (scan.series_number, scan.description)))),
+        ("grid", scan.grid),
+        ("path", f"{scan.path} ({len(scan.files)} files)" if len(scan.files) > 1 else str(scan.path)),
+        ("UNUSABLE", scan.problem),
+        *(("note", note) for note in scan.notes),
+    ]
+    return [scan.key, *(f"  {title:9}{text}" for title, text in rows if text), ""]
 
-    Those that cannot be used are listed too, each with its ``problem``. Finding none raises `InputError`.
+
+def _printable(line: str) -> str:
+    """Escape the control characters, and the bytes that are not text, which names and tags may hold."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+
+
+def find_scans(path: PathLike) -> list[ScanSource]:
+    """Find the CT scans at or under a path: DICOM series, also in ZIP archives, and volume files.
+
+    Returns
+    -------
+    list of ScanSource
+        DICOM series by patient, and then volume files. Those that cannot be used are listed too, each with
+        its ``problem``.
+
+    Raises
+    ------
+    InputError
+        If there is none.
     """
     return survey(path).require_scans()
 
 
 def survey(path: PathLike, on_file: Callable[[], object] = lambda: None) -> Listing:
     """Sort every file at or under ``path``, calling ``on_file`` after each."""
-    root = existing(path).absolute()
-    headers: list[Header] = []
-    volumes: list[tuple[File, ...]] = []
-    broken: list[ScanSource] = []
-    passed_over: dict[File, str] = {}
-
-    def visit(file: File, opener: Opener) -> None:
-        try:
-            if file.name.startswith("._"):
-                passed_over[file] = "not a scan"
-            elif volume_suffix(file):
-                volumes.append((file, *data_files(file, opener)))
-            else:
-                read(file, opener)
-        except InputError as error:
-            broken.append(ScanSource(_key(file, root), Path(file.path), problem=str(error)))
-        except READ_ERRORS as error:
-            headers.append(Header(file, fault=f"cannot be read ({error})"))
-        on_file()
-
-    def read(file: File, opener: Opener) -> None:
-        with opener.open(file) as stream:
-            start = stream.read(_FIRST_BYTES)
-            if is_dicom(start):
-                headers.append(read_header(file, stream, start, opener.size(file)))
-            elif not start[:128].strip(b"\0") and (len(start) < 132 or not start.strip(b"\0")):
-                headers.append(Header(file, fault="is empty or cut off"))
-            elif start[:4] != b"PK\3\4" or file.name.lower().endswith((".xlsx", ".docx", ".npz")):
-                headers.append(Header(file, opener.size(file), fault=NOT_DICOM))
-            elif file.member:
-                raise InputError(f"{file}: is a ZIP archive inside another. Unpack the outer one.")
-            else:
-                for member in opener.members(file.path):
-                    visit(member, opener)
-
+    sorter = _FileSorter(existing(path).absolute(), on_file)
+    # pydicom warns of every oddity in a header.
     with warnings.catch_warnings(action="ignore"):
-        for file in walk(root):
+        for file in walk(sorter.root):
             with Opener() as opener:
-                visit(file, opener)
-        scans = list(map(_dicom_source, sort_series(headers, passed_over)))
-    scans = sorted(scans, key=lambda scan: (scan.patient_id, scan.path, scan.series_uid))
-    scans = [*_with_unique_keys(scans), *_volume_sources(volumes, root, bool(scans), passed_over), *broken]
-    return Listing(Path(path), scans, passed_over)
+                sorter.add(file, opener)
+        series = sorter.dicom_sources()
+    volumes = sorter.volume_sources(has_dicom=bool(series))
+    return Listing(Path(path), [*series, *volumes, *sorter.refused], sorter.passed_over)
 
 
-def _key(file: File, root: Path) -> str:
-    return Path(str(file)).relative_to(root if root.is_dir() else root.parent).as_posix()
+class _FileSorter:
+    """Sorts files by name and first bytes, and then makes scan sources of them."""
 
+    def __init__(self, root: Path, on_file: Callable[[], object]) -> None:
+        self.root, self._on_file = root, on_file
+        self.refused: list[ScanSource] = []
+        self.passed_over: dict[File, str] = {}
+        # Of DICOM files, and of all others that may be damaged slices.
+        self._headers: list[Header] = []
+        # Each volume file, and then the one that holds its voxels if that is another.
+        self._volumes: list[tuple[File, ...]] = []
 
-def _dicom_source(series: Series) -> ScanSource:
-    header, stack, problem, grid = series.header, series.stack, series.problem, ""
-    paths = {frame.file.path for frame in stack.frames} if stack else {header.file.path}
-    path = Path(os.path.commonpath(list(paths)))
-    if stack:
+    def add(self, file: File, opener: Opener) -> None:
         try:
-            axial = stack.grid.axial()
-            grid = describe_grid(axial.shape, axial.spacing_mm)
-            stack.check()
+            if file.name.startswith(_APPLE_DOUBLE_PREFIX):
+                self.passed_over[file] = "not a scan"
+            elif volume_suffix(file) and not is_taken_beside_scans(file.name):
+                self._volumes.append((file, *data_files(file, opener)))
+            else:
+                self._add_by_content(file, opener)
         except InputError as error:
-            problem = problem or str(error)
-    return ScanSource(
-        header.series_uid or path.name,
-        path,
-        header.patient_id,
-        header.series_uid,
-        header.series_number,
-        header.description,
-        grid,
-        problem,
-        None if series.problem else stack,
-    )
+            self.refused.append(ScanSource(self._key(file), Path(file.path), problem=str(error)))
+        except READ_ERRORS as error:
+            self._headers.append(Header(file, fault=f"cannot be read ({error})"))
+        self._on_file()
+
+    def _add_by_content(self, file: File, opener: Opener) -> None:
+        with opener.open(file) as stream:
+            start = stream.read(START_BYTES)
+            header = read_header(file, stream, start, opener.size(file)) if is_dicom(start) else None
+        is_ct = header is not None and header.is_ct
+        if not is_ct and is_taken_beside_scans(file.name, start):
+            self.passed_over[file] = MASK
+        elif header is not None:
+            self._headers.append(header)
+        elif is_blank(start):
+            self._headers.append(Header(file, fault="is empty or cut off"))
+        elif not is_zip_archive(file.name, start):
+            self._headers.append(Header(file, opener.size(file), fault=NOT_DICOM))
+        elif file.member:
+            raise InputError(f"{file}: is a ZIP archive inside another. Unpack the outer one.")
+        else:
+            for member in opener.members(file.path):
+                self.add(member, opener)
+
+    def dicom_sources(self) -> list[ScanSource]:
+        sources = list(map(dicom_source, sort_series(self._headers, self.passed_over)))
+        sources.sort(key=lambda source: (source.patient_id, source.path, source.series_uid))
+        return list(_with_unique_keys(sources))
+
+    def volume_sources(self, has_dicom: bool) -> list[ScanSource]:
+        """Sources for the volume files, less the masks that lie beside scans."""
+        scans: list[ScanSource] = []
+        masks: dict[File, ScanSource] = {}
+        is_alone = not has_dicom and len(self._volumes) == 1
+        for file, *voxel_files in self._volumes:
+            key, size, problem, is_mask = self._key(file), "", "", False
+            try:
+                grid, has_8_bits = read_grid(file)
+                is_mask = not is_alone and is_label_volume(file, key, has_8_bits)
+                axial = grid.axial()
+                size = describe_grid(axial.shape, axial.spacing_mm)
+            except InputError as error:
+                problem = str(error)
+            source = volume_source(key, (file, *voxel_files), size, problem)
+            if is_mask:
+                masks[file] = source
+            else:
+                scans.append(source)
+            for voxel_file in voxel_files:
+                self.passed_over.pop(voxel_file, None)
+        # With nothing for them to be masks of, they are what the user meant.
+        if not scans and not has_dicom:
+            return list(masks.values())
+        self.passed_over.update(dict.fromkeys(masks, MASK))
+        return scans
+
+    def _key(self, file: File) -> str:
+        return Path(str(file)).relative_to(self.root if self.root.is_dir() else self.root.parent).as_posix()
 
 
-def _with_unique_keys(scans: list[ScanSource]) -> Iterator[ScanSource]:
-    counters = {key: itertools.count(1) for key, n in Counter(scan.key for scan in scans).items() if n > 1}
-    for scan in scans:
-        yield replace(scan, key=f"{scan.key}#{next(counters[scan.key])}") if scan.key in counters else scan
-
-
-def _volume_sources(
-    volumes: list[tuple[File, ...]], root: Path, has_dicom: bool, passed_over: dict[File, str]
-) -> list[ScanSource]:
-    """Sources for the volume files, less the masks that lie beside scans."""
-    scans: list[ScanSource] = []
-    masks: list[ScanSource] = []
-    for parts in volumes:
-        file, grid, problem, is_mask = parts[0], "", "", False
-        key = _key(file, root)
-        try:
-            grid, is_mask = _inspect_volume(file, key, alone=not has_dicom and len(volumes) == 1)
-        except InputError as error:
-            problem = str(error)
-        source = ScanSource(key, Path(file.path), *identify(file), grid=grid, problem=problem, _volume=parts)
-        (masks if is_mask else scans).append(source)
-        for part in parts[1:]:
-            passed_over.pop(part, None)
-    if not (scans or has_dicom):
-        return masks
-    passed_over.update({mask._volume[0]: "mask" for mask in masks})
-    return scans
-
-
-def _inspect_volume(file: File, key: str, alone: bool) -> tuple[str, bool]:
-    """A volume's grid in words, and whether it is a mask. Only a name or type that hints so has it read."""
-    grid, has_8_bits = read_grid(file)
-    axial, is_mask = grid.axial(), False
-    if not alone and (has_8_bits or _MASK_WORDS.search(key)):
-        stored = read_volume(file).stored
-        sample = stored.ravel()[:: stored.size // 100_000 + 1]
-        is_mask = bool(sample.min() >= 0) and len(np.unique(sample)) <= 128
-    return describe_grid(axial.shape, axial.spacing_mm), is_mask
+def _with_unique_keys(sources: list[ScanSource]) -> Iterator[ScanSource]:
+    totals = Counter(source.key for source in sources)
+    seen: Counter[str] = Counter()
+    for source in sources:
+        seen[source.key] += 1
+        yield replace(source, key=f"{source.key}#{seen[source.key]}") if totals[source.key] > 1 else source

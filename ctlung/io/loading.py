@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 from ctlung.errors import InputError
 from ctlung.io.files import File, PathLike, existing
 from ctlung.io.hounsfield import Rescale
-from ctlung.io.volumes.reading import load_volume, scan_from_volume, volume_of, volume_suffix
+from ctlung.io.volumes.names import volume_suffix
+from ctlung.io.volumes.reading import load_volume, volume_of
+from ctlung.io.volumes.volume import scan_from_volume
 from ctlung.scan import Scan
 
 if TYPE_CHECKING:
     import SimpleITK
 
-    from ctlung.io.listing import ScanSource
+    from ctlung.io.sources import ScanSource
 
 _MAX_LISTED = 20
 
@@ -39,10 +41,21 @@ def load_scan(
     bridge_gaps : bool
         Interpolate across a hole of more than two slices instead of refusing it.
 
+    Returns
+    -------
+    Scan
+        Its ``hu`` is int16, or float32 if the values are fractional.
+
     Raises
     ------
     InputError
         For whatever cannot be repaired. What was repaired is in ``scan.notes``.
+
+    References
+    ----------
+    DICOM PS3.3, A.3, CT Image IOD, and C.7.6.16, Multi-frame Functional Groups Module.
+
+    The NIfTI-1 header, as ``nifti1.h`` defines it.
     """
     if not isinstance(path, str | os.PathLike):
         if not hasattr(path, "GetPixelID"):
@@ -63,7 +76,7 @@ def load_scan(
     if len(candidates) > 1:
         raise InputError(
             f"{path}: holds {len(candidates)} CT series. Choose one with series= or --series:"
-            f"{_list(candidates)}"
+            f"{_as_lines(candidates)}"
         )
     scan = candidates[0].load(rescale=rescale, bridge_gaps=bridge_gaps)
     others = [f"{source.key} was not read." for source in found if source is not candidates[0]]
@@ -79,13 +92,12 @@ def choose_series(found: "list[ScanSource]", series: str | int, path: object) ->
         if wanted in (source.series_uid, source.series_number, source.description.casefold())
     ]
     if len(matches) != 1:
-        raise InputError(
-            f"{path}: {len(matches) or 'no'} series match {series!r}. Choose one of:{_list(matches or found)}"
-        )
+        count, choices = (str(len(matches)), matches) if matches else ("no", found)
+        raise InputError(f"{path}: {count} series match {series!r}. Choose one of:{_as_lines(choices)}")
     return matches[0]
 
 
-def _list(sources: "list[ScanSource]") -> str:
+def _as_lines(sources: "list[ScanSource]") -> str:
     lines = [f"{source}{' [unusable]' if source.problem else ''}" for source in sources[:_MAX_LISTED]]
     if len(sources) > _MAX_LISTED:
         lines.append(f"and {len(sources) - _MAX_LISTED} more, which `ctlung info` lists")

@@ -11,13 +11,20 @@ from ctlung.io.limits import MAX_PICTURE_PIXELS
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
+# Pillow's modes for grey of more than 8 bits begin with these: integer and float.
+_DEEP_GREY_MODES = ("I", "F")
 
 
 def load_picture(path: PathLike, *, color: bool = False) -> np.ndarray:
-    """A picture as a viewer shows it: turned by its EXIF tag, and with transparent parts black.
+    """Load a PNG, JPEG, TIFF or BMP picture as a viewer shows it.
 
-    Returns grey (row, column), or RGB (row, column, 3) if ``color``. Grey pictures of more than 8 bits keep
-    their values and type (uint16, int32 or float32); all others are uint8. The values are not HU.
+    It is turned by its EXIF tag, and its transparent parts are black.
+
+    Returns
+    -------
+    ndarray
+        Grey (row, column), or RGB (row, column, 3) if ``color``. Grey pictures of more than 8 bits keep
+        their values and type (uint16, int32 or float32); all others are uint8. The values are not HU.
     """
     path = existing(path)
     try:
@@ -37,7 +44,7 @@ def load_picture(path: PathLike, *, color: bool = False) -> np.ndarray:
 
 
 def _as_array(picture: Image.Image, color: bool) -> np.ndarray:
-    if picture.mode[0] in "IF":
+    if picture.mode.startswith(_DEEP_GREY_MODES):
         grey = np.asarray(picture)
         grey = grey.astype(grey.dtype.newbyteorder("="))
         return np.dstack([grey] * 3) if color else grey

@@ -1,69 +1,96 @@
-"""Even out the steps between slices."""
+"""Even out the steps between slices. A slice's height is how far along their normal it lies."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ctlung.io.geometry import store
+from ctlung.io.resampling import interpolate, store
 
 # Two missing slices leave three steps.
-_WIDEST_GAP_STEPS = 3.5
+_MAX_GAP_STEPS = 3.5
+# So many wide steps in a row, each within the tolerance and not too wide, are a change of spacing.
+_MIN_RUN_STEPS = 3
+_RUN_TOLERANCE = 0.05
+_MAX_STEP_MM = 10
+# A slice is in its place if it is off by a small fraction of the step, or by the rounding of scanners that
+# state positions to 0.1 mm, as long as that is no large fraction.
+_MIN_TOLERANCE_STEPS, _MAX_TOLERANCE_STEPS = 0.02, 0.2
+_ROUNDING_MM = 0.101
+_PHASE_BINS = 50
+# Indices are rounded, so that a slice that is in its place is copied and not interpolated.
+_EXACT_DECIMALS, _MEASURED_DECIMALS = 6, 3
 
 
 @dataclass(frozen=True, eq=False)
-class Spacing:
-    """Even steps for slices at ``heights``: new slice k lies at fractional old slice ``index[k]``."""
+class EvenSlices:
+    """Even steps for the slices stored at ``heights_mm``.
 
-    heights: np.ndarray
-    start: float
-    step: float
-    index: np.ndarray
+    New slice k lies at the height ``start_mm + k * step_mm``, which is the fractional stored slice
+    ``source_index[k]``.
+    """
+
+    heights_mm: np.ndarray
+    start_mm: float
+    step_mm: float
+    source_index: np.ndarray
 
     @property
-    def is_even(self) -> bool:
-        return np.array_equal(self.index, np.arange(len(self.heights)))
+    def are_as_stored(self) -> bool:
+        return np.array_equal(self.source_index, np.arange(len(self.heights_mm)))
 
     def holes(self) -> list[int]:
-        """The slices after which more than two are missing. A run of wide steps is not a hole."""
-        gaps = np.diff(self.heights)
-        found = []
-        for k in np.flatnonzero(gaps > _WIDEST_GAP_STEPS * self.step).tolist():
-            alike = np.isclose(gaps[max(k - 2, 0) : k + 3], gaps[k], rtol=0.05)
-            if alike.sum() < 3 or gaps[k] > 10:
-                found.append(k)
-        return found
+        """The stored slices after which more than two are missing. A run of wide steps is not a hole."""
+        gaps_mm = np.diff(self.heights_mm)
+        wide = np.flatnonzero(gaps_mm > _MAX_GAP_STEPS * self.step_mm).tolist()
+        return [k for k in wide if gaps_mm[k] > _MAX_STEP_MM or not _is_in_run(gaps_mm, k)]
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        """Interpolate linearly between the slices of ``values``."""
-        if self.is_even:
+        """The new slices, interpolated linearly between the stored ones in ``values``."""
+        if self.are_as_stored:
             return values
-        result = np.empty((len(self.index), *values.shape[1:]), values.dtype)
-        for target, place in zip(result, self.index.tolist(), strict=True):
-            below, weight = int(place), np.float32(place % 1)
-            if weight:
-                store(target, values[below] * (1 - weight) + values[below + 1] * weight)
+        result = np.empty((len(self.source_index), *values.shape[1:]), values.dtype)
+        for target, index in zip(result, self.source_index.tolist(), strict=True):
+            if index.is_integer():
+                target[...] = values[int(index)]
             else:
-                target[...] = values[below]
+                store(target, interpolate(values, np.array([[index]]))[0])
         return result
 
 
-def usual_step(heights: np.ndarray) -> float:
-    """The median step between two or more increasing heights."""
-    return float(np.sort(np.diff(heights))[(len(heights) - 2) // 2])
+def _is_in_run(gaps_mm: np.ndarray, k: int) -> bool:
+    nearby = gaps_mm[max(k + 1 - _MIN_RUN_STEPS, 0) : k + _MIN_RUN_STEPS]
+    return bool(np.isclose(nearby, gaps_mm[k], rtol=_RUN_TOLERANCE).sum() >= _MIN_RUN_STEPS)
 
 
-def even_spacing(heights: np.ndarray) -> Spacing:
+def usual_step(heights_mm: np.ndarray) -> float:
+    """The median step between two or more increasing heights: of two in the middle, the smaller."""
+    steps_mm = np.sort(np.diff(heights_mm))
+    return float(steps_mm[(len(steps_mm) - 1) // 2])
+
+
+def even_slices(heights_mm: np.ndarray) -> EvenSlices:
     """The even steps that keep the most of two or more slices as they are."""
-    step = usual_step(heights)
-    # Some scanners round positions to 0.1 mm.
-    tolerance = min(max(0.02 * step, 0.101), 0.2 * step)
-    counts = np.concatenate([[0], np.rint(np.diff(heights) / step).clip(1).cumsum()])
-    mean_step = (heights[-1] - heights[0]) / counts[-1]
-    if np.abs(heights[0] + counts * mean_step - heights).max() <= tolerance:
-        index = np.interp(np.arange(counts[-1] + 1), counts, np.arange(len(heights)))
-        return Spacing(heights, heights[0], mean_step, index.round(6))
-    phases = np.rint((heights - heights[0]) / step * 50).astype(int) % 50
-    anchor = heights[np.argmax(phases == np.bincount(phases).argmax())]
-    first, last = np.rint((heights[[0, -1]] - anchor) / step)
-    places = anchor + np.arange(first, last + 1) * step
-    return Spacing(heights, places[0], step, np.interp(places, heights, np.arange(len(heights))).round(3))
+    step_mm = usual_step(heights_mm)
+    return _with_gaps_filled(heights_mm, step_mm) or _on_commonest_lattice(heights_mm, step_mm)
+
+
+def _with_gaps_filled(heights_mm: np.ndarray, step_mm: float) -> EvenSlices | None:
+    """Even slices among which every stored one has its place, or None if there are no such."""
+    new_index = np.concatenate([[0], np.rint(np.diff(heights_mm) / step_mm).clip(min=1).cumsum()])
+    mean_step_mm = (heights_mm[-1] - heights_mm[0]) / new_index[-1]
+    tolerance_mm = np.clip(_ROUNDING_MM, _MIN_TOLERANCE_STEPS * step_mm, _MAX_TOLERANCE_STEPS * step_mm)
+    if np.abs(heights_mm[0] + new_index * mean_step_mm - heights_mm).max() > tolerance_mm:
+        return None
+    source_index = np.interp(np.arange(new_index[-1] + 1), new_index, np.arange(len(heights_mm)))
+    return EvenSlices(heights_mm, heights_mm[0], mean_step_mm, source_index.round(_EXACT_DECIMALS))
+
+
+def _on_commonest_lattice(heights_mm: np.ndarray, step_mm: float) -> EvenSlices:
+    """Slices ``step_mm`` apart, shifted so that as many as possible fall on stored ones."""
+    # A slice's phase is how far past a whole number of steps from the first it lies.
+    phases = np.rint((heights_mm - heights_mm[0]) / step_mm * _PHASE_BINS).astype(int) % _PHASE_BINS
+    anchor_mm = heights_mm[phases == np.bincount(phases).argmax()][0]
+    first, last = np.rint((heights_mm[[0, -1]] - anchor_mm) / step_mm)
+    new_heights_mm = anchor_mm + np.arange(first, last + 1) * step_mm
+    source_index = np.interp(new_heights_mm, heights_mm, np.arange(len(heights_mm)))
+    return EvenSlices(heights_mm, new_heights_mm[0], step_mm, source_index.round(_MEASURED_DECIMALS))

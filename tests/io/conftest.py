@@ -1,5 +1,6 @@
 import pytest
 
+from ctlung import Scan
 from tests.io.series import made_up_patient, real_patient
 
 
@@ -11,3 +12,8 @@ def patient(request):
 @pytest.fixture(scope="session")
 def phantom():
     return made_up_patient()
+
+
+@pytest.fixture
+def scan(phantom):
+    return Scan(phantom.hu, tuple(phantom.spacing), tuple(phantom.origin))

@@ -1,6 +1,7 @@
 """Write a patient as DICOM the way different scanners and tools do, without using ctlung."""
 
 import copy
+import zipfile
 from dataclasses import dataclass
 
 import numpy as np
@@ -167,3 +168,15 @@ def real_patient(data):
     origin = np.array(template.ImagePositionPatient, float) + np.array([280, 340, 0]) * 0.703125
     del template.PixelData
     return Patient(hu, spacing, origin, template)
+
+
+def brighter(patient, slices, **changes):
+    copies = renumbered(slices, **changes)
+    return [set_pixels(ds, image + 50) for ds, image in zip(copies, patient.hu, strict=True)]
+
+
+def zipped(paths, archive, prefix="a/b/"):
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packed:
+        for path in paths:
+            packed.write(path, prefix + path.name)
+    return archive

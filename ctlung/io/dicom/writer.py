@@ -1,7 +1,6 @@
 """Write a scan as a DICOM CT series."""
 
 import hashlib
-import os
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +9,19 @@ from pydicom.uid import CTImageStorage, DeflatedExplicitVRLittleEndian, Explicit
 from pydicom.valuerep import format_number_as_ds
 
 from ctlung.errors import InputError
-from ctlung.scan import Scan
+from ctlung.io.files import PathLike
+from ctlung.io.geometry import Grid
+from ctlung.scan import Acquisition, Scan
 
-_PADDING_VALUE = -2000
 _STORED = np.iinfo(np.int16)
+# As scanners store them.
+_USUAL_INTERCEPT = -1024
+_PADDING_VALUE = -2000
+# The lung window, which viewers then open with.
+_WINDOW_CENTER_HU, _WINDOW_WIDTH_HU = -600, 1500
+_AXIAL = [1, 0, 0, 0, 1, 0]
+# The relative error that rounded slice positions leave in a step.
+_STEP_TOLERANCE = 0.01
 
 # The standard asks for these, and lets them be empty.
 _EMPTY = (
@@ -24,19 +32,23 @@ _EMPTY = (
 
 def save_dicom(
     scan: Scan,
-    folder: str | os.PathLike[str],
+    folder: PathLike,
     *,
     description: str = "",
     series_uid: str | None = None,
     padding: np.ndarray | None = None,
     deflate: bool = False,
 ) -> list[Path]:
-    """Write one file a slice, as a new study, and return the files from foot to head.
+    """Write one file a slice, as a new study.
 
-    Whole Hounsfield units are kept exactly; fractional ones to 16 bits.
+    Whole Hounsfield units are kept exactly; fractional ones to 16 bits. Of the scan's acquisition, the files
+    keep the date, the frame of reference, the kernel, the kVp and a known use of contrast. They keep the
+    slice thickness unless the slices were restacked or respaced. Their manufacturer is ctlung.
 
     Parameters
     ----------
+    scan : Scan
+        What to write.
     folder : path
         Made if missing. Files in it are never overwritten.
     description : str
@@ -48,14 +60,22 @@ def save_dicom(
         Pixels of each slice to store as padding, as scanners do outside their field of view.
     deflate : bool
         Compress the files losslessly.
+
+    Returns
+    -------
+    list of Path
+        The files, from foot to head.
+
+    References
+    ----------
+    DICOM PS3.3, A.3, CT Image IOD.
     """
     paths = [Path(folder, f"slice-{number:04d}.dcm") for number in range(1, len(scan.hu) + 1)]
     if taken := next((path for path in paths if path.exists()), None):
         raise InputError(f"{taken}: it exists already. Save the series to an empty folder.")
     stored, slope, intercept = _stored_values(scan.hu)
     if series_uid is None:
-        identity = repr((scan.patient_id, scan.series_uid, scan.spacing_mm, scan.origin_mm, slope, intercept))
-        series_uid = generate_uid(entropy_srcs=[identity, hashlib.sha256(stored.data).hexdigest()])
+        series_uid = _derived_uid(scan, stored, slope, intercept)
 
     image = _series_header(scan, series_uid)
     image.file_meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian if deflate else ExplicitVRLittleEndian
@@ -77,6 +97,14 @@ def save_dicom(
     return paths
 
 
+def _derived_uid(scan: Scan, stored: np.ndarray, slope: float, intercept: float) -> str:
+    identity = repr((scan.patient_id, scan.series_uid, scan.spacing_mm, scan.origin_mm, slope, intercept))
+    sources = [identity, hashlib.sha256(stored.data).hexdigest()]
+    if scan.acquisition != Acquisition():
+        sources.append(repr(scan.acquisition))
+    return generate_uid(entropy_srcs=sources)
+
+
 def _decimal(value: float) -> str:
     return format_number_as_ds(float(value))
 
@@ -87,9 +115,11 @@ def _stored_values(hu: np.ndarray) -> tuple[np.ndarray, float, float]:
     if not np.isfinite([low, high]).all():
         raise InputError("scan: it holds NaN or infinity, which DICOM cannot store. Replace them first.")
     if hu.dtype.kind in "iu" and _STORED.min < low <= high <= _STORED.max:
-        intercept = -1024 if high + 1024 <= _STORED.max else 0
+        intercept = _USUAL_INTERCEPT if high - _USUAL_INTERCEPT <= _STORED.max else 0
         return hu.astype("<i2", order="C") - intercept, 1, intercept
-    slope, middle = (high - low) / (2 * _STORED.max - 2) or 1, (low + high) / 2
+    # One step short of each end, so that rounding cannot overflow and the lowest value is free for padding.
+    slope = (high - low) / (2 * (_STORED.max - 1)) if high > low else 1
+    middle = (low + high) / 2
     return np.rint((hu - middle) / slope).astype("<i2", order="C"), slope, middle
 
 
@@ -105,10 +135,37 @@ def _series_header(scan: Scan, series_uid: str) -> Dataset:
     image.SeriesInstanceUID, image.SeriesNumber = series_uid, 1
     image.StudyInstanceUID = generate_uid(entropy_srcs=[series_uid, "study"])
     image.FrameOfReferenceUID = generate_uid(entropy_srcs=[series_uid, "frame"])
-    image.ImageOrientationPatient = [1, 0, 0, 0, 1, 0]
+    image.ImageOrientationPatient = _AXIAL
     image.SliceThickness, *image.PixelSpacing = map(_decimal, scan.spacing_mm)
     image.Rows, image.Columns = scan.hu.shape[1:]
     image.SamplesPerPixel, image.PhotometricInterpretation = 1, "MONOCHROME2"
     image.BitsAllocated, image.BitsStored, image.HighBit, image.PixelRepresentation = 16, 16, 15, 1
-    image.WindowCenter, image.WindowWidth = -600, 1500
+    image.WindowCenter, image.WindowWidth = _WINDOW_CENTER_HU, _WINDOW_WIDTH_HU
+    _add_acquisition(image, scan)
     return image
+
+
+def _add_acquisition(image: Dataset, scan: Scan) -> None:
+    acquisition = scan.acquisition
+    if acquisition.date is not None:
+        image.StudyDate = acquisition.date.isoformat().replace("-", "")
+    if acquisition.frame_of_reference_uid:
+        image.FrameOfReferenceUID = acquisition.frame_of_reference_uid
+    if acquisition.kernel:
+        image.ConvolutionKernel = acquisition.kernel
+    if acquisition.kvp is not None:
+        image.KVP = _decimal(acquisition.kvp)
+    if acquisition.slice_thickness_mm is not None and _has_source_slices(scan):
+        image.SliceThickness = _decimal(acquisition.slice_thickness_mm)
+    # Only a scan with contrast may have this element, so a known absence cannot be written.
+    if acquisition.contrast:
+        image.ContrastBolusAgent = "UNSPECIFIED AGENT"
+
+
+def _has_source_slices(scan: Scan) -> bool:
+    """Whether the scan's slices follow each other as its source images did, or it has no source."""
+    if scan.source is None or len(scan.source.origins_mm) == 1:
+        return True
+    source_steps_mm = np.abs(np.diff(scan.source.origins_mm, axis=0))
+    tolerance_mm = _STEP_TOLERANCE * scan.spacing_mm[0]
+    return np.allclose(source_steps_mm.mean(axis=0), Grid.of(scan).steps_mm[0], rtol=0, atol=tolerance_mm)

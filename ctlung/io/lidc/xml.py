@@ -9,9 +9,10 @@ import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
 from ctlung.errors import InputError
-from ctlung.io.files import READ_ERRORS, File, Opener
-from ctlung.io.limits import MAX_MATRIX, MAX_XML_BYTES
+from ctlung.io.files import READ_ERRORS, START_BYTES, File, Opener
+from ctlung.io.limits import MAX_MATRIX, MAX_XML_BYTES, MIB
 
+# The XML's name for each rating, and ours.
 RATINGS = {
     "subtlety": "subtlety",
     "internalStructure": "internal_structure",
@@ -24,8 +25,7 @@ RATINGS = {
     "malignancy": "malignancy",
 }
 _FAULTS = (ParseError, ValueError, LookupError, OverflowError, *READ_ERRORS)
-_HEAD_BYTES = 8192
-_LONGEST_OUTLINE_PIXELS = 100_000
+_MAX_OUTLINE_PIXELS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,8 @@ class Finding:
 
 @dataclass(frozen=True, eq=False)
 class Reads:
+    """All that one file holds. ``readers`` is their number."""
+
     series_uid: str
     readers: int
     findings: tuple[Finding, ...]
@@ -61,7 +63,7 @@ def index_series(files: Iterable[File], opener: Opener) -> dict[str, list[File]]
     found: dict[str, list[File]] = {}
     for file in files:
         with opener.open(file) as stream:
-            named = re.search(rb"<(?:\w+:)?SeriesInstanceUid>\s*([\d.]+)\s*<", stream.read(_HEAD_BYTES))
+            named = re.search(rb"<(?:\w+:)?SeriesInstanceUid>\s*([\d.]+)\s*<", stream.read(START_BYTES))
         if named:
             found.setdefault(named[1].decode(), []).append(file)
     return found
@@ -72,8 +74,9 @@ def read_xml(file: File) -> Reads | None:
     try:
         with Opener() as opener, opener.open(file) as stream:
             if opener.size(file) > MAX_XML_BYTES:
-                raise ValueError(f"it is past the limit of {MAX_XML_BYTES >> 20} MiB")
+                raise ValueError(f"it is past the limit of {MAX_XML_BYTES // MIB} MiB")
             root = ElementTree.fromstring(stream.read(), forbid_dtd=True)
+        # The files differ in their namespace, so it is dropped.
         for element in root.iter():
             element.tag = element.tag.rpartition("}")[2]
         if root.tag == "IdriReadMessage":
@@ -109,7 +112,7 @@ def _finding(mark: Element, reader: int) -> Finding:
     )
     given = {name: _text(mark, f"characteristics/{tag}") for tag, name in RATINGS.items()}
     # A rating of 0 is on none of the scales: it was left blank.
-    ratings = {name: int(text) for name, text in given.items() if text and int(text)}
+    ratings = {name: int(text) for name, text in given.items() if text and int(text) != 0}
     kind = "nodule" if any(len(outline.points) > 1 for outline in outlines) else "small"
     return Finding(kind, reader, _text(mark, "noduleID"), ratings, outlines)
 
@@ -119,24 +122,8 @@ def _outline(element: Element, tag: str) -> Outline:
     points, z_mm = np.array(pairs, np.int64), float(_text(element, "imageZposition"))
     if not (pairs and points.min() >= 0 and points.max() < MAX_MATRIX and np.isfinite(z_mm)):
         raise ValueError("a mark lies outside any image")
-    if np.abs(np.diff(points, axis=0)).sum() > _LONGEST_OUTLINE_PIXELS:
-        raise ValueError(f"an outline is longer than {_LONGEST_OUTLINE_PIXELS:,} pixels")
+    if np.abs(np.diff(points, axis=0)).sum() > _MAX_OUTLINE_PIXELS:
+        raise ValueError(f"an outline is longer than {_MAX_OUTLINE_PIXELS:,} pixels")
     return Outline(
         z_mm, _text(element, "imageSOP_UID"), _text(element, "inclusion").upper() != "FALSE", points
     )
-
-
-def enclosed(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The pixels that a closed polygon of (row, column) goes round, by the even-odd rule, less its points."""
-    start, end = points, np.roll(points, -1, axis=0)
-    # An edge crosses the rows from its top to just before its bottom, and flips the pixels to its right.
-    heights = np.abs(end[:, 0] - start[:, 0])
-    edge = np.repeat(np.arange(len(points)), heights)
-    start, end = start[edge], end[edge]
-    rows = np.minimum(start[:, 0], end[:, 0]) + np.arange(len(edge)) - (heights.cumsum() - heights)[edge]
-    slope = (end[:, 1] - start[:, 1]) / (end[:, 0] - start[:, 0])
-    flips = np.zeros(shape, bool)
-    np.logical_xor.at(flips, (rows, np.ceil(start[:, 1] + slope * (rows - start[:, 0])).astype(int)), True)
-    inside = np.logical_xor.accumulate(flips, axis=1)
-    inside[tuple(points.T)] = False
-    return inside

@@ -1,5 +1,6 @@
 """DICOM SEG objects, to and from label volumes on a scan's grid."""
 
+import math
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -61,7 +62,7 @@ def is_seg(start: bytes) -> bool:
 
 
 def read_seg(path: Path, scan: Scan) -> list[np.ndarray]:
-    """The segment numbers on the scan's grid. Segments that overlap are in different layers."""
+    """The segment numbers on the scan's grid. Where segments overlap, they are in different layers."""
     import pydicom
 
     try:
@@ -140,7 +141,8 @@ def _segment_frames(seg: "Dataset", drawn: Planes) -> Iterator[_SegmentFrame]:
     """The frames of a binary SEG, or of a fractional one cut at one half."""
     from pydicom.pixels import iter_pixels
 
-    half = seg.get("MaximumFractionalValue", 1) / 2
+    # A whole number, so that the pixels need not be converted to floats.
+    half = math.ceil(seg.get("MaximumFractionalValue", 1) / 2)
     groups = seg.PerFrameFunctionalGroupsSequence
     for image, group, origin_mm in zip(iter_pixels(seg), groups, drawn.origins_mm.tolist(), strict=True):
         segment = _macro(seg, group, "SegmentIdentificationSequence").ReferencedSegmentNumber

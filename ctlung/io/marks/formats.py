@@ -78,6 +78,12 @@ def format_of_file(path: Path) -> MaskFormat | None:
         return format_of(path.name)
 
 
+def is_taken_beside_scans(name: str, start: bytes = b"") -> bool:
+    """Whether the listing takes a file with this name and these first bytes for a mask."""
+    known = format_of(name, start)
+    return known is not None and known.taken_beside_scans
+
+
 def is_mask_file(path: PathLike) -> bool:
     """Whether a file could be a mask: of a mask format, or a picture that is not one of ctlung's figures."""
     path = Path(path)

@@ -6,12 +6,15 @@ import numpy as np
 
 from ctlung.errors import InputError
 from ctlung.io.files import File
-from ctlung.io.geometry import Grid, to_axial
-from ctlung.io.hounsfield import Volume
+from ctlung.io.geometry import Grid
+from ctlung.io.hounsfield import NO_RESCALE
 from ctlung.io.marks.formats import MaskFormat
 from ctlung.io.marks.placing import place_images
 from ctlung.io.marks.words import hints_at_mask
-from ctlung.io.volumes.reading import VOLUME_SUFFIXES, read_volume
+from ctlung.io.resampling import to_axial
+from ctlung.io.volumes.names import VOLUME_SUFFIXES
+from ctlung.io.volumes.reading import read_volume
+from ctlung.io.volumes.volume import Volume
 from ctlung.scan import Scan
 
 # Labels stored as floats may be this far from whole numbers.
@@ -42,7 +45,7 @@ def read_label_volume(path: Path, scan: Scan) -> list[np.ndarray]:
 def _labels_of(volume: Volume, path: Path) -> np.ndarray:
     """A volume's values as the smallest unsigned integers, indexed as in the file."""
     values = volume.stored
-    if volume.rescale != (1, 0):
+    if volume.rescale != NO_RESCALE:
         slope, intercept = volume.rescale
         values = values * np.float32(slope) + np.float32(intercept)
     is_whole = True

@@ -1,5 +1,7 @@
 """Load a mask of any format onto a scan's grid, and save one."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,8 +12,8 @@ from ctlung.io.atomic import atomic_files
 from ctlung.io.files import READ_ERRORS, PathLike, existing, walk
 from ctlung.io.geometry import Grid
 from ctlung.io.marks.formats import format_of_file, mask_formats
+from ctlung.io.volumes.names import NIFTI_SUFFIXES, VOLUME_SUFFIXES, volume_suffix
 from ctlung.io.volumes.nifti import write_nifti
-from ctlung.io.volumes.reading import VOLUME_SUFFIXES, volume_suffix
 from ctlung.scan import Scan
 
 
@@ -38,9 +40,8 @@ def load_mask(path: PathLike, scan: Scan, label: int | None = None) -> np.ndarra
     ----------
     DICOM PS3.3, A.51, Segmentation IOD.
     """
-    mask, *others = (layer != 0 if label is None else layer == label for layer in _read_layers(path, scan))
-    for other in others:
-        mask |= other
+    masks = (layer != 0 if label is None else layer == label for layer in _read_layers(path, scan))
+    mask = functools.reduce(operator.ior, masks)
     if label is not None and not mask.any():
         raise InputError(f"{path}: no voxel has label {label}. Choose one that it holds, or none.")
     return mask
@@ -106,7 +107,7 @@ def save_mask(mask: np.ndarray, scan: Scan, path: PathLike) -> None:
     path, labels = Path(path).expanduser(), scan.as_labels(mask)
     # A folder, because .mhd and .nhdr come with a second file.
     with atomic_files(path.parent) as staging:
-        if volume_suffix(path).startswith(".nii"):
+        if volume_suffix(path) in NIFTI_SUFFIXES:
             write_nifti(labels, Grid.of(scan), staging / path.name)
             return
         import SimpleITK

@@ -6,63 +6,118 @@ takes to write.
 """
 
 import math
-import struct
 from pathlib import Path
 
 import numpy as np
 from isal import igzip
 
 from ctlung.io.geometry import Grid
-from ctlung.io.hounsfield import Volume
+from ctlung.io.hounsfield import NO_RESCALE
+from ctlung.io.volumes.volume import Volume
 
-_TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8"}
-_TYPES |= {256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
-# NIfTI's x and y run against DICOM's.
+# The fields that are used here, named as in nifti1.h, each with its type and its offset in bytes.
+_FIELDS = {
+    "sizeof_hdr": ("i4", 0),
+    "dim": ("8i2", 40),
+    "datatype": ("i2", 70),
+    "bitpix": ("i2", 72),
+    "pixdim": ("8f4", 76),
+    "vox_offset": ("f4", 108),
+    "scl_slope": ("f4", 112),
+    "scl_inter": ("f4", 116),
+    "xyzt_units": ("u1", 123),
+    "qform_code": ("i2", 252),
+    "sform_code": ("i2", 254),
+    "quatern": ("3f4", 256),
+    "qoffset": ("3f4", 268),
+    "srow": ("(3,4)f4", 280),
+    "magic": ("S4", 344),
+}
+_HEADER = np.dtype(
+    {
+        "names": list(_FIELDS),
+        "formats": [kind for kind, _ in _FIELDS.values()],
+        "offsets": [offset for _, offset in _FIELDS.values()],
+    }
+)
+# Four bytes after the header say whether extensions follow.
+_EXTENSION_FLAG = bytes(4)
+_MIN_VOXEL_OFFSET = _HEADER.itemsize + len(_EXTENSION_FLAG)
+# NumPy's type for each of NIfTI's codes.
+_DATATYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8"}
+_DATATYPES |= {256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
+_UNITS_MM = 2
+_SCANNER_COORDINATES = 1
+# NIfTI's x and y run against DICOM's. As a quaternion's (b, c, d), that is half a turn about z.
 _TO_DICOM = np.array([[-1], [-1], [1]])
+_HALF_TURN = (0, 0, 1)
+# A voxel is sheared if its volume is less than this fraction of the product of its sides.
+_MAX_SHEARED_FRACTION = 0.9999
+_GZIP_MAGIC = b"\x1f\x8b"
+_FAST_COMPRESSION = 1
 
 
 def read_nifti(path: Path, grid: Grid) -> Volume:
     """The voxels of a file whose header SimpleITK found to describe ``grid``."""
     with path.open("rb") as plain:
-        stream = igzip.open(plain) if plain.peek(2)[:2] == b"\x1f\x8b" else plain
-        header = stream.read(348)
-        order = {b"\x5c\1\0\0": "<", b"\0\0\1\x5c": ">"}.get(header[:4])
-        if not order:
-            raise OSError("it is not NIfTI-1")
-        (code,) = struct.unpack_from(order + "h", header, 70)
-        offset, slope, intercept = struct.unpack_from(order + "3f", header, 108)
-        if code not in _TYPES:
+        stream = igzip.open(plain) if plain.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC) else plain
+        header, byte_order = _parse_header(stream.read(_HEADER.itemsize))
+        if header["datatype"] not in _DATATYPES:
             raise OSError("its voxels are not real numbers")
-        stored = np.empty(grid.shape, order + _TYPES[code])
-        stream.seek(max(int(offset), 352))
+        stored = np.empty(grid.shape, byte_order + _DATATYPES[header["datatype"]])
+        stream.seek(max(int(header["vox_offset"]), _MIN_VOXEL_OFFSET))
         if stream.readinto(stored.reshape(-1).view(np.uint8).data) < stored.nbytes:
             raise EOFError("it ends early")
         stream.read(1)  # gzip checks the CRC at the end.
-    qform, sform = struct.unpack_from(order + "2h", header, 252)
-    notes = () if qform or sform else ("The file states no orientation, so left and right may be swapped.",)
-    affine = np.reshape(struct.unpack_from(order + "12f", header, 280), (3, 4)) * _TO_DICOM
-    sheared = Grid(grid.shape, affine[:, 3], affine[:, :3].T[::-1])
-    # ITK cannot hold the shear of a tilted gantry, and falls back on the qform, which lacks it.
-    if sform and 0 < abs(np.linalg.det(sheared.steps_mm)) < 0.9999 * sheared.spacing_mm.prod():
-        grid = sheared
-    scaled = slope != 0 and math.isfinite(slope + intercept)
-    return Volume(stored, grid, (slope, intercept) if scaled else (1.0, 0.0), notes)
+    has_orientation = header["qform_code"] != 0 or header["sform_code"] != 0
+    notes = () if has_orientation else ("The file states no orientation, so left and right may be swapped.",)
+    slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
+    is_scaled = slope != 0 and math.isfinite(slope) and math.isfinite(intercept)
+    return Volume(
+        stored, _sheared_grid(header, grid) or grid, (slope, intercept) if is_scaled else NO_RESCALE, notes
+    )
+
+
+def _parse_header(data: bytes) -> tuple[np.void, str]:
+    """The header's fields, and the byte order in which it states its own size rightly."""
+    if len(data) == _HEADER.itemsize:
+        for byte_order in ("<", ">"):
+            header = np.frombuffer(data, _HEADER.newbyteorder(byte_order))[0]
+            if header["sizeof_hdr"] == _HEADER.itemsize:
+                return header, byte_order
+    raise OSError("it is not NIfTI-1")
+
+
+def _sheared_grid(header: np.void, grid: Grid) -> Grid | None:
+    """The sform's grid if it has the shear of a tilted gantry. ITK then falls back on the qform."""
+    if header["sform_code"] == 0:
+        return None
+    affine = header["srow"] * _TO_DICOM
+    sform = Grid(grid.shape, affine[:, 3], affine[:, :3].T[::-1])
+    voxel_mm3 = abs(np.linalg.det(sform.steps_mm))
+    return sform if 0 < voxel_mm3 < _MAX_SHEARED_FRACTION * sform.spacing_mm.prod() else None
 
 
 def write_nifti(labels: np.ndarray, grid: Grid, path: Path) -> None:
-    """Write integers that lie on a scan's grid."""
-    code = next(code for code, name in _TYPES.items() if np.dtype(name) == labels.dtype)
+    """Write integers that lie on a scan's grid, compressed if the name ends in .gz."""
     affine = np.column_stack([*grid.steps_mm[::-1], grid.origin_mm]) * _TO_DICOM
-    header = bytearray(352)
-    struct.pack_into("=i", header, 0, 348)
-    struct.pack_into("=8h", header, 40, 3, *grid.shape[::-1], 1, 1, 1, 1)
-    struct.pack_into("=2h", header, 70, code, 8 * labels.itemsize)
-    struct.pack_into("=4f", header, 76, 1, *grid.spacing_mm[::-1])
-    struct.pack_into("=3f3xB", header, 108, len(header), 1, 0, 2)  # data offset, no scaling, millimetres
-    # Both forms, in scanner coordinates. The quaternion is half a turn about z.
-    struct.pack_into("=2h18f", header, 252, 1, 1, 0, 0, 1, *affine[:, 3], *affine.ravel())
-    header[344:348] = b"n+1\0"
-    with igzip.IGzipFile(path, "wb", 1, mtime=0) if path.suffix == ".gz" else path.open("wb") as stream:
-        stream.write(header)
+    # A view of plain bytes, so that the fields that are not named here are written as zeros.
+    content = bytearray(_HEADER.itemsize)
+    header = np.frombuffer(content, _HEADER)[0]
+    header["sizeof_hdr"], header["magic"] = _HEADER.itemsize, b"n+1"
+    header["dim"] = (labels.ndim, *grid.shape[::-1], 1, 1, 1, 1)
+    header["datatype"] = next(code for code, name in _DATATYPES.items() if np.dtype(name) == labels.dtype)
+    header["bitpix"] = 8 * labels.itemsize
+    # The first value says that the axes are right-handed.
+    header["pixdim"] = (1, *grid.spacing_mm[::-1], 0, 0, 0, 0)
+    header["xyzt_units"] = _UNITS_MM
+    header["vox_offset"] = _MIN_VOXEL_OFFSET
+    header["scl_slope"], header["scl_inter"] = NO_RESCALE
+    header["qform_code"] = header["sform_code"] = _SCANNER_COORDINATES
+    header["quatern"], header["qoffset"], header["srow"] = _HALF_TURN, affine[:, 3], affine
+    is_gzip = path.suffix == ".gz"
+    # Without a time stamp, the same mask always gives the same bytes.
+    with igzip.IGzipFile(path, "wb", _FAST_COMPRESSION, mtime=0) if is_gzip else path.open("wb") as stream:
+        stream.write(content + _EXTENSION_FLAG)
         for image in labels:
             stream.write(np.ascontiguousarray(image).data.cast("B"))

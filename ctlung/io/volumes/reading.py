@@ -1,80 +1,106 @@
-"""NIfTI, NRRD and MetaImage files, through SimpleITK.
-
-ITK returns made-up voxels for damaged MetaImage data, so that is checked first.
-"""
+"""Read NIfTI, NRRD and MetaImage files, and SimpleITK's images."""
 
 import math
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from isal import isal_zlib
 
 from ctlung.errors import InputError
 from ctlung.io.files import READ_ERRORS, File, Opener
 from ctlung.io.geometry import Grid
-from ctlung.io.hounsfield import (
-    CLIPPED_NOTE,
-    Rescale,
-    Volume,
-    build_scan,
-    combined,
-    rescale_into,
-    rescale_note,
-)
+from ctlung.io.hounsfield import Rescale
 from ctlung.io.limits import check_volume_size
+from ctlung.io.volumes import metaimage
+from ctlung.io.volumes.names import (
+    METAIMAGE_SUFFIXES,
+    NIFTI_SUFFIXES,
+    NRRD_SUFFIXES,
+    VOLUME_SUFFIXES,
+    data_files,
+    identify,
+    volume_suffix,
+)
 from ctlung.io.volumes.nifti import read_nifti
+from ctlung.io.volumes.volume import Volume, scan_from_volume
 from ctlung.scan import Scan
 
 if TYPE_CHECKING:
     import SimpleITK
 
-_READERS = {
-    ".nii": "NiftiImageIO",
-    ".nii.gz": "NiftiImageIO",
-    ".nrrd": "NrrdImageIO",
-    ".nhdr": "NrrdImageIO",
-    ".mha": "MetaImageIO",
-    ".mhd": "MetaImageIO",
-}
-VOLUME_SUFFIXES = tuple(_READERS)
-_CHUNK_BYTES = 2**20
+_ITK_READERS = (
+    dict.fromkeys(NIFTI_SUFFIXES, "NiftiImageIO")
+    | dict.fromkeys(NRRD_SUFFIXES, "NrrdImageIO")
+    | dict.fromkeys(METAIMAGE_SUFFIXES, "MetaImageIO")
+)
+_MIN_VOXEL_MM3 = 1e-12
 
 
-def volume_suffix(name: object) -> str:
-    """The ending, in lower case, that makes a name a volume file's, or ""."""
-    lower = str(name).lower()
-    return next((suffix for suffix in VOLUME_SUFFIXES if lower.endswith(suffix)), "")
+def load_volume(file: File, rescale: Rescale | None) -> Scan:
+    """The scan in a volume file, named after the file."""
+    volume = read_volume(file)
+    patient_id, series_uid = identify(file)
+    # LUNA16's MetaImage files keep DICOM's rows and columns.
+    is_luna16 = series_uid != "" and volume_suffix(file) == ".mhd"
+    source = replace(volume.grid.planes(), as_in_dicom=is_luna16)
+    scan = scan_from_volume(volume, rescale, file)
+    return replace(scan, patient_id=patient_id, series_uid=series_uid, source=source)
 
 
-def volume_stem(name: str) -> str:
-    return name[: len(name) - len(volume_suffix(name))]
+def read_grid(file: File) -> tuple[Grid, bool]:
+    """From a file's header: its grid, and whether its voxels have 8 bits."""
+    with _open_volume(file) as (reader, grid):
+        return grid, _voxel_bytes(reader) == 1
 
 
-def identify(file: File) -> tuple[str, str]:
-    """A volume file's (patient ID, series UID): its name, which in LUNA16 is the series UID."""
-    stem = volume_stem(file.name)
-    return stem, stem if re.fullmatch(r"\d+(\.\d+){4,}", stem) else ""
+def read_volume(file: File) -> Volume:
+    """A file's voxels as they are stored. A damaged file raises `InputError`."""
+    with _open_volume(file) as (reader, grid):
+        if volume_suffix(file) in NIFTI_SUFFIXES:
+            return read_nifti(Path(reader.GetFileName()), grid)
+        if volume_suffix(file) in METAIMAGE_SUFFIXES:
+            metaimage.check_voxel_data(
+                File(reader.GetFileName()), math.prod(grid.shape) * _voxel_bytes(reader)
+            )
+        return volume_of(reader.Execute(), file)
 
 
-def data_files(file: File, opener: Opener) -> list[File]:
-    """The file beside a detached header (.mhd, .nhdr) that holds its voxels."""
-    if volume_suffix(file) not in (".mhd", ".nhdr"):
-        return []
-    with opener.open(file) as stream:
-        header = stream.read(65536).decode(errors="replace")
-    named = re.search(r"^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", header, re.MULTILINE)
-    if not named or re.match(r"LOCAL$|LIST\b|.*%", named[1], re.IGNORECASE):
-        return []
-    if file.member:
-        return [File(file.path, str(PurePosixPath(file.member).parent / named[1]))]
-    return [File(str(Path(file.path).parent / named[1]))]
+def volume_of(image: "SimpleITK.Image", name: object) -> Volume:
+    """A SimpleITK image's voxels, without a copy. ``name`` is for messages."""
+    import SimpleITK
+
+    grid = _grid_of(image, image.GetNumberOfComponentsPerPixel(), name)
+    return Volume(SimpleITK.GetArrayViewFromImage(image).reshape(grid.shape), grid, owner=image)
+
+
+@contextmanager
+def _open_volume(file: File) -> Iterator[tuple["SimpleITK.ImageFileReader", Grid]]:
+    """A reader that has read only the header, and found it within the limits."""
+    import SimpleITK
+
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO(_ITK_READERS[volume_suffix(file)])
+    try:
+        with _on_disk(file) as local:
+            with Opener() as opener:
+                for part in data_files(local, opener):
+                    opener.size(part)  # This names a missing data file, which ITK does not.
+            if volume_suffix(file) in METAIMAGE_SUFFIXES:
+                metaimage.check_dimensions(local)
+            reader.SetFileName(local.path)
+            reader.ReadImageInformation()
+            yield reader, _grid_of(reader, reader.GetNumberOfComponents(), file)
+    except READ_ERRORS as error:
+        # ITK's messages end with "ClassName(address): the cause."
+        cause = str(error).strip().splitlines()[-1].split("): ")[-1].rstrip(".")
+        raise InputError(
+            f"{file}: is cut off or cannot be read ({cause}). Copy or export it again."
+        ) from error
 
 
 @contextmanager
@@ -92,122 +118,31 @@ def _on_disk(file: File) -> Iterator[File]:
         yield copy
 
 
-@contextmanager
-def _open_volume(file: File) -> Iterator[tuple["SimpleITK.ImageFileReader", Grid]]:
-    """A reader that has read only the header, and found it within the limits."""
-    import SimpleITK
-
-    reader = SimpleITK.ImageFileReader()
-    reader.SetImageIO(_READERS[volume_suffix(file)])
-    try:
-        with _on_disk(file) as local:
-            with Opener() as opener:
-                for part in data_files(local, opener):
-                    opener.size(part)  # names a missing data file, which ITK does not
-                with opener.open(local) as stream:
-                    # ITK ends the whole process on such a MetaImage.
-                    if re.search(rb"\nNDims\s*=\s*\d\d", stream.read(1024)):
-                        raise OSError("it has too many dimensions")
-            reader.SetFileName(local.path)
-            reader.ReadImageInformation()
-            yield reader, _grid_of(reader, reader.GetNumberOfComponents(), file)
-    except READ_ERRORS as error:
-        cause = str(error).strip().splitlines()[-1].split("): ")[-1].rstrip(".")
-        raise InputError(
-            f"{file}: is cut off or cannot be read ({cause}). Copy or export it again."
-        ) from error
-
-
-def read_grid(file: File) -> tuple[Grid, bool]:
-    """From a file's header: its grid, and whether its voxels have 8 bits."""
-    with _open_volume(file) as (reader, grid):
-        return grid, _voxel_bytes(reader) == 1
-
-
-def read_volume(file: File) -> Volume:
-    with _open_volume(file) as (reader, grid):
-        local = File(reader.GetFileName())
-        if reader.GetImageIO() == "NiftiImageIO":
-            return read_nifti(Path(local.path), grid)
-        if reader.GetImageIO() == "MetaImageIO":
-            _check_metaimage(local, math.prod(grid.shape) * _voxel_bytes(reader))
-        return volume_of(reader.Execute(), file)
-
-
-def volume_of(image: "SimpleITK.Image", name: object) -> Volume:
-    import SimpleITK
-
-    grid = _grid_of(image, image.GetNumberOfComponentsPerPixel(), name)
-    return Volume(SimpleITK.GetArrayViewFromImage(image).reshape(grid.shape), grid, owner=image)
-
-
 def _voxel_bytes(reader: "SimpleITK.ImageFileReader") -> int:
     import SimpleITK
 
+    # A reader cannot tell, but an image of its type can.
     return SimpleITK.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
 
 
 def _grid_of(image: "SimpleITK.Image | SimpleITK.ImageFileReader", components: int, name: object) -> Grid:
-    """The grid of a scalar image with two or three axes, or more of length one."""
-    size, count = image.GetSize(), image.GetDimension()
+    """The grid of a scalar image with two or three axes, or more of length one.
+
+    ITK counts axes as (column, row, slice). A 2-D image becomes one slice of 1 mm at z = 0.
+    """
+    size, dimension = image.GetSize(), image.GetDimension()
     if components > 1 or any(length > 1 for length in size[3:]):
         raise InputError(
             f"{name}: holds several values for each voxel (colour, time or layers). Save one 3-D volume."
         )
-    kept = min(count, 3)
-    steps, origin = np.eye(3), np.zeros(3)
-    steps[:kept, :kept] = (np.reshape(image.GetDirection(), (count, count)) * image.GetSpacing()).T[:3, :3]
-    origin[:kept] = image.GetOrigin()[:3]
-    if not (np.isfinite(origin).all() and np.isfinite(steps).all() and abs(np.linalg.det(steps)) > 1e-12):
+    axes = min(dimension, 3)
+    shape, origin_mm, steps_mm = [1, 1, 1], np.zeros(3), np.eye(3)
+    shape[:axes], origin_mm[:axes] = size[:axes], image.GetOrigin()[:axes]
+    directions = np.reshape(image.GetDirection(), (dimension, dimension))
+    steps_mm[:axes, :axes] = (directions * image.GetSpacing()).T[:axes, :axes]
+    is_finite = np.isfinite(origin_mm).all() and np.isfinite(steps_mm).all()
+    if not (is_finite and abs(np.linalg.det(steps_mm)) > _MIN_VOXEL_MM3):
         raise InputError(f"{name}: its voxel size, origin or orientation is invalid. Export it again.")
-    grid = Grid((*size, 1)[:3][::-1], origin, steps[::-1])
+    grid = Grid(tuple(shape[::-1]), origin_mm, steps_mm[::-1])
     check_volume_size(grid.shape, name)
     return grid
-
-
-def _check_metaimage(file: File, needed_bytes: int) -> None:
-    with Opener() as opener:
-        with opener.open(file) as stream:
-            header = stream.read(65536)
-        local = re.search(rb"ElementDataFile\s*=\s*LOCAL[^\n]*\n", header, re.IGNORECASE)
-        for data in [file] if local else data_files(file, opener):
-            start = local.end() if local else 0
-            found = opener.size(data) - start
-            if re.search(rb"CompressedData\s*=\s*T", header[: start or None], re.IGNORECASE):
-                with opener.open(data) as stream:
-                    stream.seek(start)
-                    inflater, found = isal_zlib.decompressobj(32 + isal_zlib.MAX_WBITS), 0
-                    while found <= needed_bytes and (chunk := stream.read(_CHUNK_BYTES // 16)):
-                        found += len(inflater.decompress(chunk))
-                found *= inflater.eof
-            if found < needed_bytes:
-                raise EOFError(f"{data.name} ends early")
-
-
-def scan_from_volume(volume: Volume, rescale: Rescale | None, name: object) -> Scan:
-    stored, grid = volume.stored, volume.grid
-    slope, intercept = combined(volume.rescale, rescale)
-    slices = max(1, _CHUNK_BYTES // stored[0].nbytes)
-    parts = [slice(start, start + slices) for start in range(0, len(stored), slices)]
-    whole = slope.is_integer() and intercept.is_integer()
-    if stored.dtype.kind not in "iu":
-        if stored.dtype.kind != "f" or not all(np.isfinite(stored[part]).all() for part in parts):
-            raise InputError(f"{name}: some voxels are NaN or not real. Set them to -1024 and save it again.")
-        whole = whole and all(np.array_equal(stored[part], np.rint(stored[part])) for part in parts)
-    dtype = np.int16 if whole else np.float32
-    reusable = stored.dtype == dtype and volume.owner is None
-    values = stored if reusable else np.empty(grid.shape, dtype)
-    notes = volume.notes + rescale_note(rescale)
-    if not (reusable and (slope, intercept) == (1, 0)):
-        clipped = [rescale_into(values[part], stored[part], slope, intercept) for part in parts]
-        notes += (CLIPPED_NOTE,) if any(clipped) else ()
-    return build_scan(values, grid, grid.planes(), name, notes=notes)
-
-
-def load_volume(file: File, rescale: Rescale | None) -> Scan:
-    volume = read_volume(file)
-    scan = scan_from_volume(volume, rescale, file)
-    patient_id, series_uid = identify(file)
-    # LUNA16's MetaImage files keep DICOM's rows and columns.
-    source = replace(volume.grid.planes(), as_in_dicom=bool(series_uid) and volume_suffix(file) == ".mhd")
-    return replace(scan, patient_id=patient_id, series_uid=series_uid, source=source)

@@ -7,7 +7,7 @@ from skimage.measure import points_in_poly
 
 from ctlung import InputError, load_mask, load_scan
 from ctlung.io import load_annotations
-from ctlung.io.lidc.xml import enclosed
+from ctlung.io.lidc.polygons import enclosed
 from tests.io.series import save
 
 

@@ -1,0 +1,151 @@
+"""What the LIDC-IDRI readers marked on one scan, once it is placed on the scan's grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctlung.boxes import Box, enclosing, relative_to, shape_of
+from ctlung.errors import InputError
+from ctlung.io.lidc.xml import RATINGS, Outline
+from ctlung.scan import Scan, Triple, equal_diameter_mm
+
+DEFAULT_CONSENSUS = 0.5
+# The middle of the malignancy scale, which runs from 1 to 5.
+_INDETERMINATE_RATING = 3
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A point that one reader marked: a nodule under 3 mm, or a non-nodule. It is in patient (x, y, z)."""
+
+    reader: int
+    center_mm: Triple
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One reader's outline and ratings of a nodule of 3 mm or more.
+
+    ``reader`` counts from 1 within a scan. ``mask`` covers ``scan.hu[box]``, and holds the pixels strictly
+    inside the outlines, less the holes. ``ratings`` lacks those that the reader left blank.
+    """
+
+    reader: int
+    name: str
+    ratings: dict[str, int]
+    outlines: tuple[Outline, ...]
+    box: Box
+    mask: np.ndarray
+
+    def full_mask(self, scan: Scan) -> np.ndarray:
+        """Put the mask on the scan's whole grid.
+
+        Returns
+        -------
+        ndarray of bool
+            Shaped like ``scan.hu``.
+        """
+        return scan.paste(self.box, self.mask)
+
+    def __repr__(self) -> str:
+        return f"<Reading {self.name!r} of reader {self.reader}: {self.mask.sum()} voxels, {self.ratings}>"
+
+
+@dataclass(frozen=True, eq=False)
+class AnnotatedNodule:
+    """Readings whose masks overlap.
+
+    ``votes`` counts, for each voxel of ``scan.hu[box]``, the readers who included it.
+    ``center_mm``, in patient (x, y, z), and ``volume_mm3`` are those of the default `consensus`.
+    """
+
+    readings: tuple[Reading, ...]
+    box: Box
+    votes: np.ndarray
+    center_mm: Triple
+    volume_mm3: float
+
+    @property
+    def readers(self) -> int:
+        """How many readers outlined it. One of them may have done so in two parts."""
+        return len({reading.reader for reading in self.readings})
+
+    @property
+    def diameter_mm(self) -> float:
+        """The diameter of the sphere of equal volume."""
+        return equal_diameter_mm(self.volume_mm3)
+
+    @property
+    def ratings(self) -> dict[str, float]:
+        """The median of each of the nine ratings, or NaN if no reader gave it."""
+        given = {
+            name: [r.ratings[name] for r in self.readings if name in r.ratings] for name in RATINGS.values()
+        }
+        return {name: float(np.median(values)) if values else np.nan for name, values in given.items()}
+
+    @property
+    def malignancy_rating(self) -> float:
+        """The median malignancy rating, from 1 to 5, or NaN."""
+        return self.ratings["malignancy"]
+
+    @property
+    def label(self) -> str:
+        """By the median malignancy rating: "benign" below 3, "malignant" above, or "indeterminate"."""
+        if self.malignancy_rating < _INDETERMINATE_RATING:
+            return "benign"
+        return "malignant" if self.malignancy_rating > _INDETERMINATE_RATING else "indeterminate"
+
+    def consensus(self, level: float = DEFAULT_CONSENSUS) -> np.ndarray:
+        """The voxels that at least the fraction ``level`` of its readers included: 0 is any, 1 is all.
+
+        Returns
+        -------
+        ndarray of bool
+            The mask of ``scan.hu[box]``.
+        """
+        return _consensus(self.votes, self.readers, level)
+
+    def full_mask(self, scan: Scan, level: float = DEFAULT_CONSENSUS) -> np.ndarray:
+        """Put the `consensus` on the scan's whole grid.
+
+        Returns
+        -------
+        ndarray of bool
+            Shaped like ``scan.hu``.
+        """
+        return scan.paste(self.box, self.consensus(level))
+
+    def __repr__(self) -> str:
+        place = ", ".join(f"{value:.1f}" for value in self.center_mm)
+        size = f"{self.diameter_mm:.1f} mm"
+        return f"<AnnotatedNodule: {size} at ({place}), {self.readers} reader(s), {self.label}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Annotations:
+    """All marks on one scan. Nodules run from foot to head, and ``notes`` says what was left out."""
+
+    series_uid: str
+    readers: int
+    nodules: tuple[AnnotatedNodule, ...]
+    small_nodules: tuple[Mark, ...]
+    non_nodules: tuple[Mark, ...]
+    notes: tuple[str, ...]
+
+
+def nodule_of(readings: Sequence[Reading], scan: Scan) -> AnnotatedNodule:
+    """Count the votes of readings that overlap. A reader who drew several of them votes once."""
+    box = enclosing(reading.box for reading in readings)
+    masks = {reading.reader: np.zeros(shape_of(box), bool) for reading in readings}
+    for reading in readings:
+        masks[reading.reader][relative_to(reading.box, box)] |= reading.mask
+    votes = np.stack(list(masks.values())).sum(axis=0, dtype=np.uint8)
+    size = scan.size_of(box, _consensus(votes, len(masks), DEFAULT_CONSENSUS))
+    return AnnotatedNodule(tuple(readings), box, votes, size.center_mm, size.volume_mm3)
+
+
+def _consensus(votes: np.ndarray, readers: int, level: float) -> np.ndarray:
+    if not 0 <= level <= 1:
+        raise InputError(f"level must be a fraction of the readers from 0 to 1, not {level}.")
+    return votes >= max(1, level * readers)

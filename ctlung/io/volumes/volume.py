@@ -1,0 +1,57 @@
+"""A volume file's voxels as they are stored, and the scan that they make."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ctlung._threads import parts_of
+from ctlung.errors import InputError
+from ctlung.io.assembly import assemble_scan
+from ctlung.io.geometry import Grid
+from ctlung.io.hounsfield import (
+    CLIPPED_NOTE,
+    NO_RESCALE,
+    Rescale,
+    combined,
+    keeps_integers,
+    rescale_into,
+    rescale_note,
+)
+from ctlung.io.limits import MIB
+from ctlung.scan import AIR_HU, Scan
+
+# The voxels are gone through in slabs of about this size, so that temporary arrays stay in the cache.
+_SLAB_BYTES = MIB
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A file's voxels as stored, on its grid and with its own rescale."""
+
+    stored: np.ndarray
+    grid: Grid
+    rescale: Rescale = NO_RESCALE
+    notes: tuple[str, ...] = ()
+    # Keeps alive the SimpleITK image that ``stored`` is a read-only view of.
+    owner: object = None
+
+
+def scan_from_volume(volume: Volume, rescale: Rescale | None, name: object) -> Scan:
+    """The volume as a scan, which may take over its array. ``rescale`` follows the volume's own."""
+    stored, total = volume.stored, combined(volume.rescale, rescale)
+    slabs = parts_of(len(stored), max(1, _SLAB_BYTES // stored[0].nbytes))
+    is_integer = stored.dtype.kind in "iu"
+    if not is_integer and not (stored.dtype.kind == "f" and all(np.isfinite(stored[s]).all() for s in slabs)):
+        raise InputError(f"{name}: some voxels are NaN or not real. Set them to {AIR_HU} and save it again.")
+    is_whole = keeps_integers(total) and (
+        is_integer or all(np.array_equal(stored[slab], np.rint(stored[slab])) for slab in slabs)
+    )
+    dtype = np.int16 if is_whole else np.float32
+    in_place = stored.dtype == dtype and volume.owner is None
+    values = stored if in_place else np.empty(stored.shape, dtype)
+    notes = volume.notes + rescale_note(rescale)
+    if not in_place or total != NO_RESCALE:
+        was_clipped = [rescale_into(values[slab], stored[slab], *total) for slab in slabs]
+        if any(was_clipped):
+            notes += (CLIPPED_NOTE,)
+    return replace(assemble_scan(values, volume.grid, name, notes), source=volume.grid.planes())
