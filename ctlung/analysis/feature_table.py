@@ -2,28 +2,38 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack, get_args
 
+from ctlung._checks import require_choice
 from ctlung.analysis.layout import FAILURES, RATING_COLUMNS, feature_layout
 from ctlung.batch.journal import Journal
 from ctlung.batch.resuming import complete
 from ctlung.batch.runner import check_workers
 from ctlung.errors import InputError
 from ctlung.features.sets import GlcmSettings, Measurement, chosen_sets, require_hu_for
-from ctlung.inputs.regions import MarkedImage, Problem, Unmarked
-from ctlung.inputs.search import find_regions
+from ctlung.inputs.options import (
+    SETS_WITH_LEVELS,
+    ImageKeywords,
+    LoadOptions,
+    MarkOptions,
+    given,
+    options_from,
+    refuse_options,
+    require_keywords,
+)
+from ctlung.inputs.regions import DEFAULT_CONSENSUS, MarkedImage, Problem, Unmarked
+from ctlung.inputs.search import FoundImages, find_images
 from ctlung.io.atomic import STATE_FOLDER, own_files, require_own
 from ctlung.io.files import PathLike
-from ctlung.io.hounsfield import Rescale
+from ctlung.io.tables.columns import ROW_IDENTIFIERS
 from ctlung.io.tables.writing import Layout, Row, as_frame, check_spreadsheet_name, write_rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_IDENTIFIERS = ("path", "region", "patient_id", "label")
 _GEOMETRY = ("series_uid", "x_mm", "y_mm", "z_mm", "diameter_mm", "volume_mm3")
 
 
@@ -56,7 +66,12 @@ class FeatureTable:
         return as_frame(FAILURES, self.problems)
 
     def save(self, file: PathLike) -> None:
-        """Write xlsx, CSV or Parquet, and if anything failed, ``<name>.failures.csv`` beside it."""
+        """Write xlsx, CSV or Parquet, and if anything failed, ``<name>.failures.csv`` beside it.
+
+        Returns
+        -------
+        None
+        """
         file = Path(file).expanduser()
         failures = failures_file(file).name
         # A run in which everything failed must not replace an earlier table by an empty one.
@@ -84,17 +99,12 @@ def feature_table(
     output: PathLike | None = None,
     *,
     sets: str | Iterable[str] | None = None,
-    masks: PathLike | None = None,
-    points: PathLike | None = None,
-    annotations: PathLike | None = None,
-    consensus: float = 0.5,
+    consensus: float = DEFAULT_CONSENSUS,
     unmarked: Unmarked = "refuse",
     glcm: GlcmSettings | None = None,
     series: str | None = None,
-    rescale: Rescale | None = None,
-    bridge_gaps: bool = False,
-    workers: int | None = None,
     dask: str | None = None,
+    **keywords: Unpack[ImageKeywords],
 ) -> FeatureTable:
     """Measure every marked region at or under ``path``. What fails is listed, and the rest finish.
 
@@ -109,7 +119,7 @@ def feature_table(
     masks, points, annotations : path, optional
         Marks that lie elsewhere: a mask file or folder, a table of points, or LIDC's XML folder.
     consensus : float
-        The share of a nodule's LIDC readers that must include a voxel.
+        The fraction of a nodule's LIDC readers that must include a voxel.
     unmarked : {"refuse", "nodule", "slices"}
         For a scan without marks: a failure, its best detected nodule, or a row for each whole slice.
     glcm : GlcmSettings
@@ -121,54 +131,48 @@ def feature_table(
     dask : str, optional
         The address of a Dask scheduler, whose workers see the input at the same path.
 
+    Returns
+    -------
+    FeatureTable
+        Its ``table`` has a row for each region, and ``failures`` one for whatever gave none.
+
     Raises
     ------
     InputError
-        If the input as a whole cannot be used, or is a single image that gives no row.
+        If the input as a whole cannot be used, is a single image that gives no row, or is not of a kind
+        that an option applies to.
     """
+    require_keywords("feature_table", keywords, ImageKeywords)
     sets = sets if sets is None or isinstance(sets, str) else list(sets)
     chosen_sets(sets)
+    workers = keywords.get("workers")
     check_workers(workers, dask)
     if not 0 <= consensus <= 1:
-        raise InputError(f"consensus is {consensus}. Give a share of the readers from 0 to 1.")
-    if unmarked not in ("refuse", "nodule", "slices"):
-        raise InputError(f"unmarked is {unmarked!r}. Give 'refuse', 'nodule' or 'slices'.")
+        raise InputError(f"consensus is {consensus}. Give a fraction of the readers from 0 to 1.")
+    require_choice("unmarked", unmarked, get_args(Unmarked))
     file = None if output is None else Path(output).expanduser().absolute()
     if file:
         check_spreadsheet_name(file)
         require_own(file.parent, [file.name, failures_file(file).name])
 
-    images, strays = find_regions(path, masks=masks, points=points, annotations=annotations, series=series)
-    are_scans = not any(isinstance(image.source, Path) for image in images)
-    facts = [*_IDENTIFIERS, *(_GEOMETRY if are_scans else ())]
-    facts += ["readers", *RATING_COLUMNS] if any(image.annotations for image in images) else []
-    facts += ["notes"] if are_scans else []
-    reading = {"consensus": consensus, "unmarked": unmarked, "rescale": rescale, "bridge_gaps": bridge_gaps}
-    measure = _Measure(facts, chosen_sets(sets, are_scans), glcm or GlcmSettings(), reading)
-    layout = feature_layout("regions", facts, _IDENTIFIERS, measure.sets, measure.glcm, reading)
-
+    found = find_images(path, options_from(keywords, MarkOptions), series)
+    measure = _Measure(
+        _facts_of(found),
+        chosen_sets(sets, found.are_scans),
+        glcm or GlcmSettings(),
+        options_from(keywords, LoadOptions),
+        consensus,
+        unmarked,
+    )
+    _refuse_unused(measure, found, series)
     with tempfile.TemporaryDirectory() as scratch:
         journal = Journal(file.parent / STATE_FOLDER / file.name if file else Path(scratch), repr(measure))
-        failed, reused = complete(measure, images, journal, "Measuring", workers=workers, dask=dask)
-        done = [image for image in images if image.key not in failed]
-
-        def rows() -> Iterator[Row]:
-            for image in done:
-                yield from journal.read(image.key, image.stamp)["rows"]
-
-        problems, length = [], 0
-        for image in images:
-            if image.key in failed:
-                problems.append(Problem(image.path, image.series_uid, failed[image.key]))
-            else:
-                record = journal.read(image.key, image.stamp)
-                problems += [Problem(*problem) for problem in record["problems"]]
-                length += len(record["rows"])
-        if len(images) == 1 and problems and not length:
-            raise InputError(problems[0].reason)
-        result = FeatureTable(layout, rows if file else list(rows()).copy, length, problems + strays, reused)
-    if file:
-        result.save(file)
+        result = _measure_all(measure, found, journal, workers, dask)
+        if not file:
+            # The journal goes with the scratch folder, so the rows move into memory.
+            rows = list(result._rows())
+            return replace(result, _rows=lambda: rows)
+    result.save(file)
     return result
 
 
@@ -179,12 +183,22 @@ class _Measure:
     facts: list[str]
     sets: list[str]
     glcm: GlcmSettings
-    reading: dict[str, Any]
+    loading: LoadOptions
+    consensus: float
+    unmarked: Unmarked
+
+    @property
+    def layout(self) -> Layout:
+        settings = {"consensus": self.consensus, "unmarked": self.unmarked, **vars(self.loading)}
+        return feature_layout("regions", self.facts, ROW_IDENTIFIERS, self.sets, self.glcm, settings)
 
     def __call__(self, image: MarkedImage) -> dict[str, list[Row]]:
         rows: list[Row] = []
         problems: list[Row] = []
-        for region in image.regions(check=lambda scan: require_hu_for(scan, self.sets), **self.reading):
+        check = partial(require_hu_for, sets=self.sets)
+        for region in image.regions(
+            self.loading, consensus=self.consensus, unmarked=self.unmarked, check=check
+        ):
             if isinstance(region, Problem):
                 problems.append(region)
                 continue
@@ -192,3 +206,56 @@ class _Measure:
             values = measurement.features(self.sets).values()
             rows.append([*map(region.facts.get, self.facts), measurement.empty_because, *values])
         return {"rows": rows, "problems": problems}
+
+
+def _facts_of(found: FoundImages) -> list[str]:
+    """The columns before the features."""
+    if not found.are_scans:
+        return list(ROW_IDENTIFIERS)
+    ratings = ["readers", *RATING_COLUMNS] if any(image.annotations for image in found.images) else []
+    return [*ROW_IDENTIFIERS, *_GEOMETRY, *ratings, "notes"]
+
+
+def _refuse_unused(measure: _Measure, found: FoundImages, series: str | None) -> None:
+    """Refuse the options that this input would ignore."""
+    unmarked = {} if measure.unmarked == "refuse" else {"unmarked": measure.unmarked}
+    if not found.are_scans:
+        chosen_series = {} if series is None else {"series": series}
+        refuse_options({**chosen_series, **unmarked, **given(measure.loading)}, found.finding, "give scans")
+    if any(image.points for image in found.images):
+        finding = f"{found.root}: only its scans with a point are read"
+        refuse_options(unmarked, finding, "leave out --points")
+    if measure.consensus != DEFAULT_CONSENSUS and not any(image.annotations for image in found.images):
+        finding = f"{found.root}: has no scan that is marked by LIDC's readers"
+        refuse_options({"consensus": measure.consensus}, finding, "give --annotations")
+    if given(measure.glcm) and SETS_WITH_LEVELS.isdisjoint(measure.sets):
+        raise InputError(
+            f"{found.root}: is measured in the sets {', '.join(measure.sets)}, so the GLCM settings "
+            f"({', '.join(given(measure.glcm))}) do not apply. Leave them out, or add one of the sets "
+            f"{', '.join(sorted(SETS_WITH_LEVELS))}."
+        )
+
+
+def _measure_all(
+    measure: _Measure, found: FoundImages, journal: Journal, workers: int | None, dask: str | None
+) -> FeatureTable:
+    """Complete the journal. The result reads its rows from there when it needs them."""
+    images = found.images
+    failed, reused = complete(measure, images, journal, "Measuring", workers=workers, dask=dask)
+    problems, length = [], 0
+    for image in images:
+        if image.key in failed:
+            problems.append(Problem(image.path, image.series_uid, failed[image.key]))
+        else:
+            record = journal.read(image.key, image.stamp)
+            problems += [Problem(*problem) for problem in record["problems"]]
+            length += len(record["rows"])
+    if len(images) == 1 and problems and not length:
+        raise InputError(problems[0].reason)
+
+    def rows() -> Iterator[Row]:
+        for image in images:
+            if image.key not in failed:
+                yield from journal.read(image.key, image.stamp)["rows"]
+
+    return FeatureTable(measure.layout, rows, length, problems + found.problems, reused)

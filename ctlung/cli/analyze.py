@@ -1,46 +1,25 @@
-"""``ctlung analyze`` and ``ctlung demo``, and the options that ``ctlung features`` shares with them."""
+"""``ctlung analyze`` and ``ctlung demo``."""
 
-import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-Series = Annotated[
-    str | None, Parameter(group="Loading", help="Only this scan: its UID, number or description.")
-]
-RescaleOption = Annotated[
-    tuple[float, float] | None,
-    Parameter(group="Loading", negative=(), help="SLOPE INTERCEPT that turn other values into HU."),
-]
-BridgeGaps = Annotated[
-    bool, Parameter(group="Loading", negative=(), help="Interpolate across more than two missing slices.")
-]
-Workers = Annotated[
-    int | None, Parameter(group="Collections", help="Processes to use; by default one a core.")
-]
-Dask = Annotated[
-    str | None, Parameter(group="Collections", help="Run on the Dask scheduler at this address instead.")
-]
-Output = Annotated[Path, Parameter(name=["--output", "-o"], help="The folder for the results.")]
-Flag = Annotated[bool, Parameter(negative=())]
-
-_MAX_SHOWN = 3
+from ctlung.cli.failures import report_failures
+from ctlung.cli.options import Dask, Flag, Loading, OutputFolder, Series, Workers, keywords_of
 
 
 def analyze(
     path: Path,
     /,
     *,
-    output: Output,
+    output: OutputFolder,
     model: str | None = None,
     min_score: float | None = None,
     seg: Flag = False,
     luna16: Annotated[Flag, Parameter(name="--luna16")] = False,
     series: Series = None,
-    rescale: RescaleOption = None,
-    bridge_gaps: BridgeGaps = False,
+    loading: Loading | None = None,
     workers: Workers = None,
     dask: Dask = None,
 ) -> int:
@@ -70,10 +49,9 @@ def analyze(
         seg=seg,
         luna16=luna16,
         series=series,
-        rescale=rescale,
-        bridge_gaps=bridge_gaps,
         workers=workers,
         dask=dask,
+        **keywords_of(loading),
     )
     print(result)
     if isinstance(result, Analysis) or len(result.scans):
@@ -81,18 +59,8 @@ def analyze(
     return 0 if isinstance(result, Analysis) else report_failures(result.problems, output / "failures.csv")
 
 
-def demo(*, output: Output = Path("ctlung-demo")) -> int:
+def demo(*, output: OutputFolder = Path("ctlung-demo")) -> int:
     """Analyze the bundled synthetic chest."""
     from ctlung.synthetic import sample_path
 
     return analyze(sample_path(), output=output)
-
-
-def report_failures(problems: Sequence[Sequence[str]], file: Path) -> int:
-    """Print the first few failures, and return the exit status."""
-    for path, item, reason in problems[:_MAX_SHOWN]:
-        place = "" if path in reason else " ".join(filter(None, (path, item))) + ": "
-        print(f"ctlung: {place}{reason}", file=sys.stderr)
-    if problems:
-        print(f"ctlung: {len(problems)} failure(s), all listed in {file}", file=sys.stderr)
-    return 1 if problems else 0

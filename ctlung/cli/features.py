@@ -1,25 +1,23 @@
 """``ctlung features``."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from ctlung.cli.analyze import BridgeGaps, Dask, RescaleOption, Series, Workers, report_failures
+from ctlung.cli.failures import report_failures
+from ctlung.cli.options import Dask, Input, Loading, Marks, OutputTable, Series, Workers, keywords_of
 
 _GLCM = Parameter(group="GLCM", negative=())
 _MARKS = Parameter(group="Marks")
 
 
 def features(
-    path: Annotated[Path, Parameter(name="INPUT")],
+    path: Input,
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    output: OutputTable,
     sets: str | None = None,
-    masks: Annotated[Path | None, _MARKS] = None,
-    points: Annotated[Path | None, _MARKS] = None,
-    annotations: Annotated[Path | None, _MARKS] = None,
+    marks: Marks | None = None,
     consensus: Annotated[float, _MARKS] = 0.5,
     unmarked: Annotated[Literal["refuse", "nodule", "slices"], _MARKS] = "refuse",
     levels: Annotated[int, _GLCM] = 32,
@@ -29,8 +27,7 @@ def features(
     direction: Annotated[list[tuple[int, int, int]] | None, _GLCM] = None,
     merge: Annotated[bool, _GLCM] = False,
     series: Series = None,
-    rescale: RescaleOption = None,
-    bridge_gaps: BridgeGaps = False,
+    loading: Loading | None = None,
     workers: Workers = None,
     dask: Dask = None,
 ) -> int:
@@ -40,19 +37,11 @@ def features(
     ----------
     path
         Scans with their masks or LIDC XML, or pictures in a folder for each class.
-    output
-        The .xlsx, .csv or .parquet file to write.
     sets
         Names with commas between, from glcm, glcm2d, dct, fft, wht, histogram, intensity, shape, margin,
         density, surround, zernike and lbp (by default all of these that apply), kapur and kapurmask.
-    masks
-        A mask file, or a folder of masks named like their images.
-    points
-        A table with x_mm, y_mm, z_mm and path, series_uid or patient_id; or LUNA16's form.
-    annotations
-        The folder of LIDC XML files, if they are not under INPUT.
     consensus
-        The share of a nodule's LIDC readers that must include a voxel.
+        The fraction of a nodule's LIDC readers that must include a voxel.
     unmarked
         For a scan without marks: a failure, its best detected nodule, or a row for each whole slice.
     levels
@@ -76,17 +65,13 @@ def features(
         path,
         output,
         sets=sets,
-        masks=masks,
-        points=points,
-        annotations=annotations,
         consensus=consensus,
         unmarked=unmarked,
         glcm=GlcmSettings(levels, value_range, bin_width, distances, directions, merge),
         series=series,
-        rescale=rescale,
-        bridge_gaps=bridge_gaps,
         workers=workers,
         dask=dask,
+        **keywords_of(marks, loading),
     )
     if len(result) or not result.problems:
         reused = f" ({result.reused} image(s) were already done)" if result.reused else ""

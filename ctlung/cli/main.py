@@ -21,9 +21,11 @@ app.command("ctlung.cli.analyze:analyze", help="Find, outline and score the nodu
 app.command("ctlung.cli.features:features", help="Write a feature spreadsheet for marked regions.")
 app.command("ctlung.cli.predict:predict", help="Apply a model that a study wrote.")
 app.command("ctlung.cli.info:info", help="List the series under a folder, and why any cannot be used.")
-study.command("ctlung.cli.study:iteo", help="Kapur threshold, GLCM features and an ITEO-trained MLP.")
-study.command("ctlung.cli.study:modular", help="DCT, FFT, WHT and histogram features with GA-tuned networks.")
-study.command("ctlung.cli.study_deep:deep", help="DenseNet features, adaptive GA selection and KNN.")
+study.command("ctlung.cli.study.iteo:iteo", help="Kapur threshold, GLCM features and an ITEO-trained MLP.")
+study.command(
+    "ctlung.cli.study.modular:modular", help="DCT, FFT, WHT and histogram features with GA-tuned networks."
+)
+study.command("ctlung.cli.study.deep:deep", help="DenseNet features, adaptive GA selection and KNN.")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,6 +1,5 @@
 """An image with its marks, and its regions: LIDC outlines, masks, points or a whole picture."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,20 +10,26 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ctlung.batch.journal import file_stamps
-from ctlung.boxes import Box, bounding_box, grown, relative_to
+from ctlung.boxes import Box, bounding_box, grown, margin_voxels, reframed, tightened
 from ctlung.errors import InputError
+from ctlung.inputs.options import LoadOptions
 from ctlung.io.files import File, Opener
-from ctlung.io.hounsfield import Rescale
 from ctlung.io.listing import ScanSource
 from ctlung.io.marks.masks import load_labels
 from ctlung.io.pictures import load_picture
 from ctlung.io.volumes.reading import data_files
-from ctlung.scan import Scan, Triple, equal_diameter_mm
+from ctlung.scan import Scan, Triple
 
 Unmarked = Literal["refuse", "nodule", "slices"]
 
+DEFAULT_CONSENSUS = 0.5
+SLICE_PREFIX = "slice "
+
+# No feature or tile looks farther from its region.
 _CONTEXT_MM = 40
 _MAX_LABELS = 1000
+# A picture's mask that is brighter than this is drawn in white, and not numbered.
+_MID_GREY = 127
 
 
 class Problem(NamedTuple):
@@ -36,6 +41,8 @@ class Problem(NamedTuple):
 
 
 class Point(NamedTuple):
+    """A place inside a nodule, as patient (x, y, z)."""
+
     name: str
     position_mm: Triple
     label: str
@@ -56,11 +63,8 @@ class Region:
 
 def cut_out(scan: Scan, box: Box, mask: np.ndarray) -> tuple[Scan, np.ndarray]:
     """A view of the scan around a box, and that box's mask on the view's grid."""
-    wide = grown(box, tuple(math.ceil(_CONTEXT_MM / step) for step in scan.spacing_mm), scan.hu.shape)
-    near = scan.crop(wide)
-    placed = np.zeros(near.hu.shape, bool)
-    placed[relative_to(box, wide)] = mask
-    return near, placed
+    wide = grown(box, margin_voxels(_CONTEXT_MM, scan.spacing_mm), scan.hu.shape)
+    return scan.crop(wide), reframed(box, mask.astype(bool, copy=False), wide)
 
 
 @dataclass(eq=False)
@@ -80,11 +84,16 @@ class MarkedImage:
         return self.source.series_uid if isinstance(self.source, ScanSource) else ""
 
     @property
+    def is_marked(self) -> bool:
+        return bool(self.masks or self.points or self.annotations)
+
+    @property
     def key(self) -> str:
         return f"{self.path}\n{self.source.key}" if isinstance(self.source, ScanSource) else self.path
 
     @cached_property
     def stamp(self) -> object:
+        """Plain data that changes whenever the image or its marks do."""
         files = [self.source] if isinstance(self.source, Path) else [*self.source.files]
         files += [*self.masks.values(), *([Path(self.annotations.path)] if self.annotations else [])]
         with Opener() as opener, suppress(OSError, InputError):
@@ -96,29 +105,27 @@ class MarkedImage:
 
     def regions(
         self,
+        loading: LoadOptions,
         *,
-        consensus: float = 0.5,
+        consensus: float = DEFAULT_CONSENSUS,
         unmarked: Unmarked = "refuse",
-        rescale: Rescale | None = None,
-        bridge_gaps: bool = False,
         check: Callable[[Scan], None] = Scan.require_hu,
     ) -> Iterator[Region | Problem]:
         """Load the image and yield its regions, or a `Problem` for each mark that cannot be used.
 
-        ``consensus`` is the share of LIDC readers that a voxel needs. A scan without marks is refused, or
+        ``consensus`` is the fraction of LIDC readers that a voxel needs. A scan without marks is refused, or
         with ``unmarked`` gives its best detected "nodule" or each of its "slices".
         ``check`` sees the whole scan first.
         """
         if isinstance(self.source, Path):
             yield from self._of_picture(load_picture(self.source))
             return
-        is_marked = self.masks or self.points or self.annotations
-        if unmarked == "refuse" and not is_marked and not self.source.problem:
+        if unmarked == "refuse" and not self.is_marked and not self.source.problem:
             raise InputError(
                 f"{self.path}: has no mask or LIDC annotation. Give --masks, --points or --annotations, or "
                 "let `ctlung analyze` find its nodules."
             )
-        scan = self.source.load(rescale=rescale, bridge_gaps=bridge_gaps)
+        scan = loading.load(self.source)
         check(scan)
         if self.points:
             yield from self._at_points(scan)
@@ -127,38 +134,42 @@ class MarkedImage:
         elif self.annotations:
             yield from self._annotated(scan, consensus)
         elif unmarked == "slices":
-            for index in range(len(scan.hu)):
-                one = scan.crop((slice(index, index + 1), slice(None), slice(None)))
-                yield Region(one, None, self._facts(f"slice {index + 1}", z_mm=one.origin_mm[2]))
+            yield from self.slices(scan)
         else:
             yield self._detected(scan)
 
-    def _facts(self, name: str, **more: object) -> dict[str, object]:
-        identifiers = {"path": self.path, "region": name, "patient_id": self.patient_id, "label": self.label}
-        return {**identifiers, "series_uid": self.series_uid, **more}
+    def slices(self, scan: Scan) -> Iterator[Region]:
+        """Each whole slice of the loaded scan, from the feet up."""
+        for index in range(len(scan.hu)):
+            one = scan.crop((slice(index, index + 1), slice(None), slice(None)))
+            yield Region(one, None, self.facts(f"{SLICE_PREFIX}{index + 1}", z_mm=one.origin_mm[2]))
+
+    def facts(self, region: str, **more: object) -> dict[str, object]:
+        """The identifiers of one of its regions, with ``more`` columns added or replaced."""
+        identifiers = {"path": self.path, "region": region, "patient_id": self.patient_id}
+        return {**identifiers, "label": self.label, "series_uid": self.series_uid, **more}
 
     def _region(self, name: str, scan: Scan, box: Box, mask: np.ndarray, **more: object) -> Region:
-        voxels = np.argwhere(mask)
-        x, y, z = scan.crop(box).to_world(voxels.mean(axis=0)).tolist()
-        volume = len(voxels) * scan.voxel_volume_mm3
-        size = {"diameter_mm": equal_diameter_mm(volume), "volume_mm3": volume}
-        facts = self._facts(name, x_mm=x, y_mm=y, z_mm=z, **size, notes=" ".join(scan.notes))
+        size = scan.size_of(box, mask)
+        x, y, z = size.center_mm
+        facts = self.facts(name, x_mm=x, y_mm=y, z_mm=z, notes=" ".join(scan.notes))
+        facts |= {"diameter_mm": size.diameter_mm, "volume_mm3": size.volume_mm3}
         return Region(*cut_out(scan, box, mask), facts | more)
 
     def _of_picture(self, picture: np.ndarray) -> Iterator[Region | Problem]:
         if not self.masks:
-            yield Region(picture, None, self._facts(""))
+            yield Region(picture, None, self.facts(""))
         for name, file in self.masks.items():
             try:
                 mask = load_picture(file)
                 # Smoothing and JPEG leave faint values around a white mask.
-                mask = mask > (mask.max() / 2 if mask.max() > 127 else 0)
+                mask = mask > (mask.max() / 2 if mask.max() > _MID_GREY else 0)
                 if mask.shape != picture.shape or not mask.any():
                     raise InputError(f"{name}: is empty, or not the size of {self.path}. Export it again.")
             except InputError as error:
                 yield Problem(self.path, name, str(error))
             else:
-                yield Region(picture, mask, self._facts(name))
+                yield Region(picture, mask, self.facts(name))
 
     def _in_masks(self, scan: Scan) -> Iterator[Region | Problem]:
         for name, file in self.masks.items():
@@ -207,6 +218,12 @@ class MarkedImage:
         return self._region("detected", scan, found[0].box, found[0].mask)
 
 
+def describe_matches(owners: list[MarkedImage]) -> str:
+    """Say that a mark fits no image, or several."""
+    examples = " and ".join(owner.path for owner in owners[:2])
+    return f"matches {len(owners)} scans, such as {examples}" if owners else "matches no scan"
+
+
 def _split_labels(labels: np.ndarray, name: str) -> dict[int, tuple[Box, np.ndarray]]:
     """The box and mask of each value other than 0."""
     marked = labels != 0
@@ -219,8 +236,7 @@ def _split_labels(labels: np.ndarray, name: str) -> dict[int, tuple[Box, np.ndar
         raise InputError(f"{name}: holds grey values, not up to {_MAX_LABELS} labels. Threshold it first.")
     parts = {}
     for value in values:
-        mask = labels == value
-        inner = bounding_box(mask)
-        box = tuple(slice(o.start + i.start, o.start + i.stop) for o, i in zip(frame, inner, strict=True))
-        parts[int(value)] = box, mask[inner].copy()
+        box, mask = tightened(frame, labels == value)
+        # A view would keep an array of the whole frame alive for each label.
+        parts[int(value)] = box, mask.copy()
     return parts

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, get_args
+from typing import Any, NamedTuple, Unpack, get_args
 
 import pandas as pd
 
 from ctlung._checks import require_choice, require_range
 from ctlung.features.sets import SETS
-from ctlung.inputs.cases import Cases, names_in
-from ctlung.io.files import PathLike
-from ctlung.io.hounsfield import Rescale
+from ctlung.inputs.cases import Cases
+from ctlung.inputs.options import names_in, refuse_options
+from ctlung.inputs.spreadsheet import Source, is_table
 from ctlung.learning.export import export_model
 from ctlung.learning.genetic_search import GeneticNetworkClassifier, GeneticSVMClassifier
 from ctlung.learning.model import Model
@@ -18,12 +18,15 @@ from ctlung.learning.network import Activation, Wiring
 from ctlung.learning.network_classifier import NetworkClassifier
 from ctlung.learning.rules import RULES, RuleName
 from ctlung.optimize.breeding import Breeding
-from ctlung.studies.images import ImageReader
-from ctlung.studies.preparing import prepare, prepare_test, read_cases, read_like, require_inputs
-from ctlung.studies.procedure import Fitted, Predictor, filled, logistic_model, predictor_of, run_study
+from ctlung.studies.baselines import logistic_model
+from ctlung.studies.measuring import FeatureReader
+from ctlung.studies.options import StudyKeywords, study_options
+from ctlung.studies.procedure import Fitted, Method, Predictor, filled, predictor_of
+from ctlung.studies.reading import read_study
 from ctlung.studies.result import Study
-from ctlung.studies.tables import Source
+from ctlung.studies.validation import run_study
 
+_TITLE = "Knowledge bases and genetically tuned classifiers (Agrawal et al.)"
 # Each knowledge base, with the activation that the paper found to suit it.
 BASES: dict[str, Activation] = {
     "dct": "tanh",
@@ -31,45 +34,39 @@ BASES: dict[str, Activation] = {
     "wht": "tanh",
     "histogram": "linear_tanh",
 }
+# The one knowledge base of a table that has other columns.
+_WHOLE_TABLE = "table"
 CLASSIFIERS = ("mlp", "generalized", "modular", "svm")
 _WIRINGS: dict[str, Wiring] = {
     "modular": "parallel",
     **{name: name for name in get_args(Wiring) if name != "parallel"},
 }
+# Each comparison's heading, and for each of its rows what differs from the untuned MLP.
 _COMPARISONS: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
     "activations": ("Activations", {name: {"activation": name} for name in get_args(Activation)}),
     "rules": ("Learning rules", {name: {"rule": name} for name in RULES}),
     "shares": (
         "Training shares",
-        {f"{share}%": {"validation_share": 1 - share / 100} for share in (50, 60, 70, 80, 90)},
+        {f"{percent}%": {"validation_share": 1 - percent / 100} for percent in (50, 60, 70, 80, 90)},
     ),
 }
-# Population, generations and epochs.
-_SMALL_BUDGET, _PAPER_BUDGET = (12, 8, 500), (50, 100, 10_000)
+_TRAINING_SHARE_RANGE = (0.05, 0.95)
+
+
+class _Budget(NamedTuple):
+    population: int
+    generations: int
+    epochs: int
+
+
+_SMALL_BUDGET = _Budget(population=12, generations=8, epochs=500)
+_PAPER_BUDGET = _Budget(population=50, generations=100, epochs=10_000)
 
 
 def study_modular(
     source: Source,
     *,
-    labels: PathLike | None = None,
-    groups: PathLike | None = None,
-    independent: bool = False,
-    classes: Sequence[str] | None = None,
-    positive: str | None = None,
-    test: Source | None = None,
-    test_labels: PathLike | None = None,
-    test_groups: PathLike | None = None,
-    folds: int = 5,
-    seed: int = 0,
-    shuffle_labels: bool = False,
-    masks: PathLike | None = None,
-    points: PathLike | None = None,
-    annotations: PathLike | None = None,
     slices: bool = False,
-    columns: Sequence[str] | None = None,
-    rescale: Rescale | None = None,
-    bridge_gaps: bool = False,
-    workers: int | None = None,
     bases: Sequence[str] = tuple(BASES),
     classifiers: Sequence[str] = CLASSIFIERS,
     activation: Activation | None = None,
@@ -82,22 +79,24 @@ def study_modular(
     generations: int | None = None,
     epochs: int | None = None,
     breeding: Breeding | None = None,
+    **keywords: Unpack[StudyKeywords],
 ) -> Study:
     """Train the method of Agrawal et al., and score it out of fold.
 
     In each training fold, every classifier is tuned on every knowledge base, and the pair with the lowest
-    validation error is chosen. The parameters up to ``workers`` are those of `study_iteo`.
+    validation error is chosen. ``source``, ``slices`` and the other keywords are those of
+    `ctlung.study_iteo`.
 
     Parameters
     ----------
     bases : names
-        From dct, fft, wht and histogram. A table with none of them is one knowledge base.
+        From dct, fft, wht and histogram. With the default, a table of other columns is one knowledge base.
     classifiers : names
         From mlp, generalized, modular, svm, and the other modular wirings input_skip and cross_linked.
     activation, rule, layers
         Of the networks. By default the activation is the paper's for each knowledge base.
     training_share : float
-        The share of a training fold that fits the weights. The rest stops training and gives the fitness.
+        The fraction of a training fold that fits the weights. The rest stops training and gives the fitness.
     compare : names
         From activations, rules and shares: extra tables, each of an untuned MLP on every knowledge base.
     paper_budget : bool
@@ -105,8 +104,20 @@ def study_modular(
     population, generations, epochs : int, optional
         In place of the budget's.
     breeding : ctlung.optimize.Breeding, optional
+        The genetic operators. By default the paper's.
+
+    Returns
+    -------
+    Study
+        The out-of-fold results beside the baselines', and the model trained on all rows.
+
+    References
+    ----------
+    Agrawal VL et al. Genetically Optimized Modular Neural Networks for Precision Lung Cancer Diagnosis:
+    Exploratory Study of Novel Approach. Cancer Diagn Progn 2026;6(2):199-213. doi:10.21873/cdp.10519
     """
-    usual = _PAPER_BUDGET if paper_budget else _SMALL_BUDGET
+    options = study_options("study_modular", keywords)
+    budget = _PAPER_BUDGET if paper_budget else _SMALL_BUDGET
     search = _Search(
         names_in(bases),
         names_in(classifiers),
@@ -115,45 +126,28 @@ def study_modular(
         rule,
         layers,
         training_share,
-        usual[0] if population is None else population,
-        usual[1] if generations is None else generations,
-        usual[2] if epochs is None else epochs,
+        budget.population if population is None else population,
+        budget.generations if generations is None else generations,
+        budget.epochs if epochs is None else epochs,
         breeding or Breeding(),
-        seed,
+        options.scoring.seed,
     )
-    require_inputs(source, labels, groups, test, test_labels, test_groups)
-    reader = ImageReader(
-        search.bases,
-        slices or None,
-        rescale=rescale,
-        bridge_gaps=bridge_gaps,
-        needs_patients=not (groups or independent),
-    )
-    cases = read_cases(source, reader, [search.bases], columns, masks, points, annotations, workers)
-    cases = prepare(cases, labels, groups, independent, classes)
-    second = None
-    if test is not None:
-        second = read_like(
-            test, cases.features, cases.settings, rescale=rescale, bridge_gaps=bridge_gaps, workers=workers
-        )
-        second = prepare_test(second, cases, test_labels, test_groups)
-    return run_study(
-        "modular",
-        "Knowledge bases and genetically tuned classifiers (Agrawal et al.)",
-        cases,
-        search.train,
-        test=second,
-        folds=folds,
-        seed=seed,
-        positive=positive,
-        shuffle_labels=shuffle_labels,
-        workers=workers,
-        settings=asdict(search),
-    )
+    cases, test = read_study(source, FeatureReader(search.bases, slices=slices), options)
+    if (
+        is_table(source)
+        and set(search.bases) != set(BASES)
+        and _WHOLE_TABLE in search.columns_by_base(cases.features)
+    ):
+        finding = f"{cases.root}: is a table whose features are not of {' or '.join(search.bases)}"
+        refuse_options({"bases": bases}, finding, "give the images themselves")
+    method = Method("modular", _TITLE, search.train, asdict(search), options.workers)
+    return run_study(method, cases, test, options.scoring)
 
 
 @dataclass(frozen=True)
 class _Search:
+    """The method's settings, and one training run with them."""
+
     bases: tuple[str, ...]
     classifiers: tuple[str, ...]
     compare: tuple[str, ...]
@@ -168,16 +162,17 @@ class _Search:
     seed: int
 
     def __post_init__(self) -> None:
+        # An empty list is refused as the empty name is.
         for base in self.bases or [""]:
             require_choice("A knowledge base", base, BASES)
         for classifier in self.classifiers or [""]:
             require_choice("A classifier", classifier, [*_WIRINGS, "svm"])
         for comparison in self.compare:
             require_choice("A comparison", comparison, _COMPARISONS)
-        require_range("training_share", self.training_share, 0.05, 0.95)
+        require_range("training_share", self.training_share, *_TRAINING_SHARE_RANGE)
 
     def train(self, cases: Cases) -> Fitted:
-        bases = self._columns_by_base(cases.features)
+        bases = self.columns_by_base(cases.features)
         tuned, models = {}, {}
         for base, columns in bases.items():
             for classifier in self.classifiers:
@@ -199,10 +194,10 @@ class _Search:
             search=pd.DataFrame(list(reports.values())),
         )
 
-    def _columns_by_base(self, features: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
+    def columns_by_base(self, features: tuple[str, ...]) -> dict[str, tuple[str, ...]]:
         bases = {base: tuple(name for name in features if name in SETS[base].names) for base in self.bases}
         if sum(map(len, bases.values())) < len(features):
-            return {"table": features}
+            return {_WHOLE_TABLE: features}
         return {base: columns for base, columns in bases.items() if columns}
 
     @property

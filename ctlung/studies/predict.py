@@ -1,33 +1,35 @@
 """Apply a study's model to images or to a feature table."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
+from ctlung.batch.runner import check_workers
+from ctlung.inputs.cases import Cases
+from ctlung.inputs.options import (
+    ImageKeywords,
+    LoadOptions,
+    MarkOptions,
+    given,
+    options_from,
+    refuse_options,
+    require_keywords,
+)
+from ctlung.inputs.search import FoundImages
+from ctlung.inputs.spreadsheet import Source
 from ctlung.io.files import PathLike
-from ctlung.io.hounsfield import Rescale
 from ctlung.learning.model import Model, load_model
-from ctlung.studies.preparing import read_like, unmeasured
-from ctlung.studies.tables import Source, is_table
+from ctlung.studies.columns import probability_columns
+from ctlung.studies.measuring import read_columns
+from ctlung.studies.reading import find_input, require_scans_for
 
 
-def predict(
-    model: Model | PathLike,
-    source: Source,
-    *,
-    masks: PathLike | None = None,
-    points: PathLike | None = None,
-    annotations: PathLike | None = None,
-    rescale: Rescale | None = None,
-    bridge_gaps: bool = False,
-    workers: int | None = None,
-) -> pd.DataFrame:
-    """A row of ``path``, ``label`` and ``probability_<class>`` for each region, slice or table row.
+def predict(model: Model | PathLike, source: Source, **keywords: Unpack[ImageKeywords]) -> pd.DataFrame:
+    """Label each region, slice or table row with a study's model.
 
     Images are measured as the model's training rows were; a scan without marks gives its best detected
-    nodule. If a path has several rows, ``region`` tells them apart. What cannot be read or measured keeps
-    a row without a label, and a last column, ``problem``, says why.
+    nodule.
 
     Parameters
     ----------
@@ -37,25 +39,53 @@ def predict(
         What a study takes; labels are not needed.
     masks, points, annotations, rescale, bridge_gaps, workers
         As in `ctlung.feature_table`.
-    """
-    model = model if isinstance(model, Model) else load_model(model)
-    marks = {"masks": masks, "points": points, "annotations": annotations}
-    reading: dict[str, Any] = {**marks, "rescale": rescale, "bridge_gaps": bridge_gaps, "workers": workers}
-    if "backbone" in model.settings and not is_table(source):
-        from ctlung.studies.deep.study import deep_features
 
-        cases = deep_features(model, source, **reading)
+    Returns
+    -------
+    DataFrame
+        ``path``, ``label`` and ``probability_<class>``. The label follows the model's ``threshold``. If a
+        path has several rows, ``region`` tells them apart. What cannot be read or measured keeps a row
+        without a label, and a last column, ``problem``, says why.
+
+    Raises
+    ------
+    InputError
+        If the model cannot be applied to the input, or an option does not apply to either.
+    """
+    require_keywords("predict", keywords, ImageKeywords)
+    marks, loading = options_from(keywords, MarkOptions), options_from(keywords, LoadOptions)
+    workers = keywords.get("workers")
+    check_workers(workers, None)
+    model = model if isinstance(model, Model) else load_model(model)
+    found = find_input(source, marks)
+    require_scans_for(loading, found)
+    if model.settings.get("whole_images"):
+        finding = f"{found.root}: is judged in whole slices by this model"
+        refuse_options(given(marks), finding, "give a model of marked regions")
+
+    if "backbone" in model.settings and isinstance(found, FoundImages):
+        from ctlung.studies.deep.features import deep_features
+
+        cases = deep_features(model, found, loading, workers)
     else:
-        cases = read_like(source, model.columns, model.settings, detect=True, **reading)
-    empty = unmeasured(cases)
-    chances = np.full((len(empty), len(model.classes)), np.nan)
-    chances[~empty] = model.predict_proba(cases.table[~empty])
-    table = cases.table.reindex(columns=["path", "region"], fill_value="").assign(
-        label=np.where(empty, "", np.array(model.classes, str)[chances.argmax(axis=1)]),
-        **{f"probability_{name}": column for name, column in zip(model.classes, chances.T, strict=True)},
+        cases = read_columns(found, model.columns, model.settings, loading, workers, detect=True)
+    return _predictions(model, cases)
+
+
+def _predictions(model: Model, cases: Cases) -> pd.DataFrame:
+    empty = cases.unmeasured
+    probabilities = np.full((len(empty), len(model.classes)), np.nan)
+    probabilities[~empty] = model.predict_proba(cases.table[~empty])
+    table = cases.table[["path", "region"]].assign(
+        label=np.where(empty, "", model.labels_for(probabilities).astype(str)),
+        **probability_columns(model.classes, probabilities),
         problem=np.where(empty, "All its features are empty.", ""),
     )
-    failed = pd.DataFrame(cases.failures, columns=["path", "region", "problem"]).assign(label="")
-    table = pd.concat([table, failed] if cases.failures else [table], ignore_index=True)
-    unneeded = {"region": table["path"].is_unique, "problem": not any(table["problem"])}
-    return table.drop(columns=[name for name, drop in unneeded.items() if drop])
+    if cases.failures:
+        failed = pd.DataFrame(cases.failures, columns=["path", "region", "problem"]).assign(label="")
+        table = pd.concat([table, failed])
+    if table["path"].is_unique:
+        table = table.drop(columns="region")
+    if not any(table["problem"]):
+        table = table.drop(columns="problem")
+    return table.reset_index(drop=True)

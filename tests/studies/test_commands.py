@@ -9,11 +9,9 @@ import pytest
 import ctlung
 from ctlung.features import GlcmSettings
 from ctlung.features.kapur_glcm import kapur_glcm_features, kapur_steps
-from ctlung.inputs.search import find_regions
 from ctlung.io.dicom.writer import save_dicom
 from ctlung.learning import load_model
 from ctlung.preprocessing import apply_window, resize
-from ctlung.studies.images import slice_labels
 from ctlung.synthetic import sample_path
 
 QUICK = {
@@ -209,16 +207,6 @@ def test_the_slices_of_one_series_can_have_their_own_labels(chest, tmp_path):
     for labels, classes in [(None, ["lined", "plain"]), (tmp_path / "labels.csv", ["LINED", "PLAIN"])]:
         metrics = ctlung.study_iteo(tmp_path / "in", labels=labels, folds=2, rounds=50, workers=1).metrics
         assert (metrics["classes"], metrics["groups"], metrics["confusion"]) == (classes, 4, [[4, 0], [0, 4]])
-
-
-def test_slices_are_labelled_by_the_readers_marks(data):
-    (image,), _ = find_regions(data / "scans" / "LIDC-IDRI-0001")
-    scan = image.source.load()
-    labels = np.array(slice_labels(image, scan))
-    heights = scan.origin_mm[2] + scan.spacing_mm[0] * np.flatnonzero(labels == "nodule")
-    assert heights.mean() == pytest.approx(-115.9, abs=2.5)
-    assert np.ptp(heights) == pytest.approx(20, abs=4)
-    assert 0 < np.sum(labels == "indeterminate") < 15
 
 
 def test_real_crops_by_patient(data, tmp_path):

@@ -6,9 +6,12 @@ import pytest
 
 import ctlung
 from ctlung import InputError
-from ctlung.studies.preparing import prepare, with_features
-from ctlung.studies.procedure import Fitted, logistic_model, positive_class, run_study
-from ctlung.studies.tables import read_spreadsheet
+from ctlung.studies.baselines import logistic_model
+from ctlung.studies.measuring import FeatureReader
+from ctlung.studies.options import study_options
+from ctlung.studies.procedure import Fitted, Method
+from ctlung.studies.reading import read_study
+from ctlung.studies.validation import run_study
 
 iteo = partial(ctlung.study_iteo, rounds=40, folds=3)
 modular = partial(ctlung.study_modular, population=4, generations=2, epochs=40, folds=3, workers=1)
@@ -42,7 +45,10 @@ def test_training_never_sees_the_test_fold_and_the_model_sees_all(table):
         seen.append(set(cases.table["patient_id"]))
         return Fitted(logistic_model(cases, cases.features, 0))
 
-    study = run_study("test", "", prepare(with_features(read_spreadsheet(table), ("signal",))), train)
+    options = study_options("test", {"columns": "signal"})
+    study = run_study(
+        Method("test", "", train), *read_study(table, FeatureReader(), options), options.scoring
+    )
     for fold, tested in study.predictions.groupby("fold")["patient_id"]:
         assert seen[fold - 1] == set(table["patient_id"]) - set(tested)
     assert seen[-1] == set(table["patient_id"])
@@ -105,18 +111,9 @@ def test_a_second_collection_loses_what_the_first_holds(table):
         iteo(first, test=first)
 
 
-@pytest.mark.parametrize(
-    ("negative", "positive"),
-    [
-        ("benign", "malignant"),
-        ("normal", "Abnormal"),
-        ("healthy", "adenocarcinoma"),
-        ("non-cancer", "cancer"),
-        ("0", "1"),
-        ("no", "yes"),
-        ("no_nodule", "nodule"),
-    ],
-)
-def test_the_disease_is_the_positive_class(negative, positive):
-    assert positive_class(sorted([negative, positive]), None) == positive
-    assert positive_class(sorted([negative, positive]), negative.upper()) == negative
+def test_a_second_table_of_the_same_patients_is_refused_under_any_name_of_their_column(table, tmp_path):
+    table.to_csv(tmp_path / "first.csv", index=False)
+    later = table.rename(columns={"patient_id": "PatientID"}).assign(signal=table["signal"] + 0.1)
+    later.to_csv(tmp_path / "later.csv", index=False)
+    with pytest.raises(InputError, match="all its patients are also in"):
+        iteo(tmp_path / "first.csv", test=tmp_path / "later.csv")

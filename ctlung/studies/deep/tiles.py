@@ -3,27 +3,29 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from ctlung._threads import map_threads
 from ctlung.batch.progress import counting
 from ctlung.boxes import Box, bounding_box
 from ctlung.deep.tiles import nodule_tile, to_tile
 from ctlung.errors import InputError
-from ctlung.inputs.cases import Cases
-from ctlung.inputs.regions import MarkedImage, Problem, Unmarked
-from ctlung.inputs.search import find_regions
-from ctlung.io.files import PathLike
-from ctlung.io.hounsfield import Rescale
+from ctlung.inputs.cases import CASE_FACTS, Cases
+from ctlung.inputs.options import LoadOptions, refuse_options
+from ctlung.inputs.regions import MarkedImage, Problem, Region, Unmarked
+from ctlung.inputs.search import FoundImages
 from ctlung.io.pictures import load_picture
 from ctlung.scan import Scan
-from ctlung.studies.images import rows_of
+from ctlung.studies.images import RowMaker, image_cases, read_images
+from ctlung.studies.options import StudyOptions
+from ctlung.studies.reading import Found
 
-_FACTS = ("path", "region", "patient_id", "series_uid", "label", "diameter_mm")
 _MAX_NAMED = 5
+# Tiles that are read between two updates of the progress bar.
+_TILES_PER_STEP = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,56 +54,58 @@ class TileSequence:
         return self.tiles[index].load()
 
 
-@dataclass(frozen=True)
 class TileReader:
-    """How images become rows with a ``tile``. The options are those of `ctlung.feature_table`."""
+    """The `Reader` of the deep study of images."""
 
-    unmarked: Unmarked = "refuse"
-    rescale: Rescale | None = None
-    bridge_gaps: bool = False
-    workers: int | None = None
+    def read(self, found: Found, options: StudyOptions) -> Cases:
+        assert isinstance(found, FoundImages)
+        if options.columns:
+            refuse_options({"columns": options.columns}, found.finding, "give a feature table")
+        return read_tiles(found, options.loading, options.workers)
 
-    def read(
-        self,
-        path: PathLike,
-        masks: PathLike | None = None,
-        points: PathLike | None = None,
-        annotations: PathLike | None = None,
-    ) -> Cases:
-        """Whole pictures are only listed here; `with_digests` reads them."""
-        images, problems = find_regions(path, masks=masks, points=points, annotations=annotations)
-        rows: list[list[object]] = [
-            [image.path, "", image.patient_id, "", image.label, np.nan, Tile(image.source)]
-            for image in images
-            if isinstance(image.source, Path) and not image.masks
-        ]
-        if not rows:
-            rows, failed = rows_of(images, self._cut, self.workers, "Reading")
-            problems += failed
-        if not rows:
+    def read_like(self, found: Found, training: Cases, options: StudyOptions) -> Cases:
+        if not isinstance(found, FoundImages):
             raise InputError(
-                problems[0].reason if problems else f"{path}: has no marked region. Give --masks."
+                "The test collection is a table, but the study is of images. Give it images too."
             )
-        table = pd.DataFrame(rows, columns=[*_FACTS, "tile"]).astype({"diameter_mm": float})
-        kind = "pictures" if isinstance(images[0].source, Path) else "CT nodules"
-        return Cases(Path(path), table, failures=tuple(problems), settings={"input": kind})
+        require_input_kind(found, training.settings["input"])
+        return read_tiles(found, options.loading, options.workers)
 
-    def _cut(self, image: MarkedImage) -> list[list[object] | Problem]:
-        items: list[list[object] | Problem] = []
-        for region in image.regions(
-            unmarked=self.unmarked, rescale=self.rescale, bridge_gaps=self.bridge_gaps
-        ):
-            if isinstance(region, Problem):
-                items.append(region)
-                continue
-            assert region.mask is not None
-            if isinstance(image.source, Path):
-                tile = Tile(image.source, bounding_box(region.mask))
-            else:
-                assert isinstance(region.image, Scan)
-                tile = Tile(nodule_tile(region.image, region.mask)[..., 0])
-            items.append([*map(region.facts.get, _FACTS), tile])
-        return items
+
+def read_tiles(
+    found: FoundImages, loading: LoadOptions, workers: int | None, unmarked: Unmarked = "refuse"
+) -> Cases:
+    """Rows with a ``tile``. Whole pictures are only listed here; `with_digests` reads them."""
+    whole_pictures: list[list[object]] = [
+        [*map(image.facts("").get, CASE_FACTS), Tile(image.source)]
+        for image in found.images
+        if isinstance(image.source, Path) and not image.masks
+    ]
+    if whole_pictures:
+        cases = image_cases(found, whole_pictures, ["tile"], found.problems)
+    else:
+        maker = RowMaker(partial(MarkedImage.regions, loading=loading, unmarked=unmarked), _tile_of, ["tile"])
+        cases = read_images(found, maker, workers, "Reading")
+    return replace(cases, settings={"input": _input_kind(found)})
+
+
+def _tile_of(image: MarkedImage, region: Region) -> list[Tile]:
+    assert region.mask is not None
+    if isinstance(image.source, Path):
+        return [Tile(image.source, bounding_box(region.mask))]
+    assert isinstance(region.image, Scan)
+    # The three colours of a nodule's tile are equal, so one is held.
+    return [Tile(nodule_tile(region.image, region.mask)[..., 0])]
+
+
+def _input_kind(found: FoundImages) -> str:
+    """Model files hold these words."""
+    return "CT nodules" if found.are_scans else "pictures"
+
+
+def require_input_kind(found: FoundImages, kind: str) -> None:
+    if _input_kind(found) != kind:
+        raise InputError(f"{found.root}: holds {_input_kind(found)}, but the model is of {kind}. Give those.")
 
 
 def with_digests(cases: Cases, skip_unreadable: bool = False) -> Cases:
@@ -115,8 +119,8 @@ def with_digests(cases: Cases, skip_unreadable: bool = False) -> Cases:
 
     tiles, results = cases.table["tile"].tolist(), []
     with counting("Checking", len(tiles)) as step:
-        for start in range(0, len(tiles), 64):
-            for result in map_threads(digest, tiles[start : start + 64]):
+        for start in range(0, len(tiles), _TILES_PER_STEP):
+            for result in map_threads(digest, tiles[start : start + _TILES_PER_STEP]):
                 results.append(result)
                 step()
     paths = zip(cases.table["path"], results, strict=True)

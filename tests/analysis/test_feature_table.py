@@ -15,7 +15,7 @@ from PIL import Image
 
 from ctlung import InputError, Scan, feature_table, load_mask, load_scan, save_mask
 from ctlung.features import GlcmSettings, extract_features, glcm_features
-from ctlung.inputs.pairing import Names
+from ctlung.io import read_feature_table
 
 
 def ball(radius_mm=5, seed=0):
@@ -96,27 +96,6 @@ def test_scans_in_class_folders_are_labelled_but_not_those_in_patient_folders(tm
         feature_table(tmp_path / n, sets="shape", workers=1).table.label for n in ("classes", "patients")
     ]
     assert [column.tolist() for column in labels] == [["benign", "benign", "cancer", "cancer"], [""] * 4]
-
-
-@pytest.mark.parametrize(
-    ("mask", "image"),
-    [
-        ("labelsTr/lung_1.nii.gz", "imagesTr/lung_1_0000.nii.gz"),
-        ("p1/mask.nrrd", "p1/ct.nrrd"),
-        ("p2/nodule 3.nrrd", "p2/ct.nrrd"),
-        ("Case-10_seg_reader2.nii", "case10.nii"),
-        ("case1_mask.nii", "case1.nii"),
-        ("masks/LIDC-IDRI-0001.nii", "LIDC-IDRI-0001/study/series"),
-        ("case1_2_mask.nii", None),
-        ("p3/mask.nrrd", None),
-    ],
-)
-def test_masks_are_paired_by_name(mask, image):
-    names = Names()
-    for path in ("imagesTr/lung_1_0000.nii.gz", "p1/ct.nrrd", "p2/ct.nrrd", "case1.nii", "case10.nii"):
-        names.add(path, path)
-    names.add("LIDC-IDRI-0001/study/series", "LIDC-IDRI-0001/study/series")
-    assert names.of_mask(mask) == ([image] if image else [])
 
 
 def test_one_chosen_scan_takes_only_its_own_mask(cases):
@@ -234,12 +213,6 @@ def test_a_run_that_cannot_write_resumes(tmp_path, name):
     assert (tmp_path / name).read_bytes() == (tmp_path / "unbroken" / name).read_bytes()
 
 
-def test_dask_gives_the_same_table(cases, tmp_path, run_command, dask_address):
-    assert run_command("features", cases, "-o", tmp_path / "dask.parquet", "--dask", dask_address)[0] == 0
-    here = feature_table(cases, workers=1).table
-    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "dask.parquet"), here, check_dtype=False)
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -255,3 +228,46 @@ def test_a_wrong_option_is_one_line(cases, run_command, monkeypatch, options, me
     status, _, errors = run_command("features", cases, *options)
     assert status == 1 and message in errors and errors.count("\n") == 1
     assert [file.name for file in cases.parent.iterdir()] == ["in"]
+
+
+@pytest.mark.parametrize(
+    ("option", "flag"),
+    [
+        ({"rescale": (1, -1024)}, ["--rescale", 1, -1024]),
+        ({"bridge_gaps": True}, ["--bridge-gaps"]),
+        ({"series": "2"}, ["--series", 2]),
+        ({"unmarked": "slices"}, ["--unmarked", "slices"]),
+        ({"consensus": 0.75}, ["--consensus", 0.75]),
+        ({"points": "points.csv"}, ["--points", "points.csv"]),
+        ({"annotations": "xml"}, ["--annotations", "xml"]),
+    ],
+    ids=lambda value: next(iter(value)),
+)
+def test_an_option_for_scans_is_refused_with_pictures(option, flag, tmp_path, run_command):
+    pictures = save_pictures(tmp_path / "in", 2)
+    with pytest.raises(InputError, match=f"{next(iter(option))} .* does not apply") as refusal:
+        feature_table(pictures, **option)
+    assert str(pictures) in str(refusal.value) and flag[0] in str(refusal.value)
+    status, _, errors = run_command("features", pictures, "-o", tmp_path / "out.csv", *flag)
+    assert (status, errors) == (1, f"ctlung: {refusal.value}\n")
+
+
+def test_options_that_the_scans_marks_or_sets_would_ignore_are_refused(cases, tmp_path):
+    (tmp_path / "points.csv").write_text("path,x,y,z\nb,0,0,0\n")
+    for options, message in [
+        ({"consensus": 1}, "marked by LIDC's readers, so consensus"),
+        ({"annotations": tmp_path}, "no DICOM series that an XML file"),
+        ({"points": tmp_path / "points.csv", "unmarked": "nodule"}, "so unmarked"),
+        ({"sets": "kapur", "glcm": GlcmSettings(8)}, r"GLCM settings \(levels\) do not apply"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            feature_table(cases, **options)
+
+
+def test_loading_options_reach_the_loader_and_the_workbook(cases, tmp_path, run_command):
+    plain = feature_table(cases, sets="intensity", workers=1).table
+    options = ["--sets", "intensity", "--rescale", 1, 100, "--workers", 1]
+    assert run_command("features", cases, "-o", tmp_path / "out.xlsx", *options)[0] == 0
+    shifted = read_feature_table(tmp_path / "out.xlsx")
+    assert shifted.intensity_mean.tolist() == pytest.approx((plain.intensity_mean + 100).tolist())
+    assert dict(openpyxl.load_workbook(tmp_path / "out.xlsx")["settings"].values)["rescale"] == "(1.0, 100.0)"

@@ -7,8 +7,8 @@ from typing import Literal
 
 from cyclopts import Parameter
 
-from ctlung.cli.analyze import Flag, Output
-from ctlung.cli.study import Columns, ImageOptions, Input, StudyOptions, finish
+from ctlung.cli.options import Flag, Input, Loading, Marks, OutputFolder, Workers, keywords_of
+from ctlung.cli.study.shared import Columns, LabelsAndSplits, run_and_save
 
 
 @Parameter(name="*", group="Method")
@@ -21,7 +21,7 @@ class _DeepOptions:
     backbone
         A timm model's name, or a folder with its config.json and model.safetensors.
     cache
-        The file that keeps the backbone's maps. By default it is in the output folder.
+        The file that caches the backbone's maps. By default it is in the output folder.
     views
         Views of each picture to train on. By default 6, or fewer for over 1,666 pictures.
     flatten
@@ -35,7 +35,7 @@ class _DeepOptions:
     fitness
         Score a subset as a whole, or by its mean mRMR score as published.
     max_features
-        The most features to keep: a number such as 20, or a share such as 0.25. 1 is all.
+        The most features to keep: a number such as 20, or a fraction such as 0.25. 1 is all.
     """
 
     backbone: str = "densenet121.tv_in1k"
@@ -53,10 +53,12 @@ def deep(
     path: Input,
     /,
     *,
-    output: Output,
+    output: OutputFolder,
     columns: Columns = (),
-    options: StudyOptions | None = None,
-    images: ImageOptions | None = None,
+    splits: LabelsAndSplits | None = None,
+    marks: Marks | None = None,
+    loading: Loading | None = None,
+    workers: Workers = None,
     method: _DeepOptions | None = None,
 ) -> int:
     """Train and score the method of Roy et al.: DenseNet121, channel attention, adaptive GA selection, KNN.
@@ -66,10 +68,11 @@ def deep(
     path
         Pictures in a folder for each class; scans with masks or LIDC XML; or a feature spreadsheet.
     """
+    from ctlung.inputs.spreadsheet import is_table
     from ctlung.io.atomic import STATE_FOLDER
     from ctlung.studies.deep.study import study_deep
 
-    method = method or _DeepOptions()
-    method.cache = method.cache or output / STATE_FOLDER / "maps.sqlite"
-    shared = vars(options or StudyOptions()) | vars(images or ImageOptions()) | vars(method)
-    return finish(partial(study_deep, path, columns=columns, **shared), output)
+    keywords = keywords_of(splits, marks, loading, method)
+    if not is_table(path) and keywords.get("cache") is None:
+        keywords["cache"] = output / STATE_FOLDER / "maps.sqlite"
+    return run_and_save(partial(study_deep, path, columns=columns, workers=workers, **keywords), output)

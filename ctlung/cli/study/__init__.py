@@ -1,0 +1,1 @@
+"""``ctlung study``, with a command for each method."""

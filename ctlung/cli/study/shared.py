@@ -1,0 +1,76 @@
+"""The options and the last steps of every study's command."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from ctlung.cli.failures import report_failures
+from ctlung.cli.options import Flag, Names
+
+if TYPE_CHECKING:
+    from ctlung.studies.result import Study
+
+OptionalNames = Annotated[Names, Parameter(show_default=False)]
+Slices = Annotated[
+    Flag, Parameter(help="Make a row of each whole slice: positive where it cuts a mask or a nodule.")
+]
+Columns = Annotated[OptionalNames, Parameter(help="The columns to learn from; * stands for any text.")]
+
+
+@Parameter(name="*", group="Labels and splits")
+@dataclass
+class LabelsAndSplits:
+    """What every study takes.
+
+    Parameters
+    ----------
+    labels
+        A table of path and label, with paths relative to INPUT.
+    groups
+        A table of path and group. A group stays on one side of every split.
+    independent
+        Your word that rows which name no patient are of different patients.
+    classes
+        The labels to keep. By default all but "indeterminate".
+    positive
+        Which of two classes is positive. By default the one named like a disease.
+    test
+        A second collection to score the final model on.
+    test_labels
+        Its table of labels.
+    test_groups
+        Its table of groups.
+    folds
+        Folds of the cross-validation.
+    seed
+        Decides the folds and every random draw.
+    shuffle_labels
+        A check of the procedure: the result should be at chance.
+    """
+
+    labels: Path | None = None
+    groups: Path | None = None
+    independent: Flag = False
+    classes: OptionalNames = ()
+    positive: str | None = None
+    test: Path | None = None
+    test_labels: Path | None = None
+    test_groups: Path | None = None
+    folds: int = 5
+    seed: int = 0
+    shuffle_labels: Flag = False
+
+
+def run_and_save(run: Callable[[], "Study"], output: Path) -> int:
+    """Check the folder, run the study, save it and print its results."""
+    from ctlung.io.atomic import require_own
+    from ctlung.studies.saving import STUDY_FILES
+
+    require_own(output, STUDY_FILES)
+    study = run()
+    study.save(output)
+    print(f"{study}\n\nWrote {output / 'report.html'}, with metrics.json, model.npz and the figures.")
+    return report_failures(study.failures, output / "metrics.json")

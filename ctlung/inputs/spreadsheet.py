@@ -1,0 +1,68 @@
+"""Take a feature spreadsheet as the rows of a study or a prediction."""
+
+import ast
+import json
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from ctlung.errors import InputError
+from ctlung.features.sets import GlcmSettings, sets_of
+from ctlung.inputs.cases import Cases
+from ctlung.inputs.options import SETS_WITH_LEVELS
+from ctlung.inputs.regions import SLICE_PREFIX
+from ctlung.io.files import PathLike
+from ctlung.io.tables.columns import FEATURE_TABLE_IDENTIFIERS, column_key, find_identifiers
+from ctlung.io.tables.reading import TABLE_SUFFIXES, cell_text, read_feature_table, read_settings
+
+Source: TypeAlias = PathLike | pd.DataFrame
+
+
+def is_table(source: Source) -> bool:
+    """Whether the input is a DataFrame or is named like a table. All else is a path to images."""
+    return isinstance(source, pd.DataFrame) or Path(source).suffix.lower() in TABLE_SUFFIXES
+
+
+def read_spreadsheet(source: Source) -> Cases:
+    """All its columns, with the identifiers under their usual names. No features are chosen yet."""
+    if isinstance(source, pd.DataFrame):
+        root, table = Path("The table"), source.rename(columns=str).set_axis(range(1, len(source) + 1))
+    else:
+        root, table = Path(source), read_feature_table(source)
+    if table.empty:
+        raise InputError(f"{root}: has no rows. Give a table with a row for each region.")
+    if table.columns.has_duplicates:
+        repeated = table.columns[table.columns.duplicated()][0]
+        raise InputError(f"{root}: has two columns named {repeated}. Rename one.")
+
+    facts: dict[str, Any] = {name: [""] * len(table) for name in FEATURE_TABLE_IDENTIFIERS}
+    for name, column in find_identifiers(table).items():
+        facts[name] = ["" if pd.isna(cell) else cell_text(cell).strip() for cell in table[column]]
+    facts["path"] = [path or f"row {row}" for row, path in zip(table.index, facts["path"], strict=True)]
+    for column in table:
+        if column_key(column) == "diameter_mm":
+            facts["diameter_mm"] = pd.to_numeric(table[column], errors="coerce").astype(float)
+
+    settings: dict[str, Any] = {}
+    if all(region.startswith(SLICE_PREFIX) for region in facts["region"]):
+        settings["whole_images"] = True
+    if SETS_WITH_LEVELS.intersection(sets_of(table)) and (glcm := _stated_glcm(root)):
+        settings["glcm"] = glcm
+    return Cases(root, table, "rows of a feature table", settings=settings).assign(**facts)
+
+
+def _stated_glcm(path: Path) -> dict[str, Any]:
+    """The GLCM settings that ``ctlung features`` left in the file, as JSON holds them."""
+    stated = read_settings(path.expanduser())
+    try:
+        return {
+            field.name: None if text == "default" else json.loads(json.dumps(ast.literal_eval(text)))
+            for field in fields(GlcmSettings)
+            if (text := stated.get(f"glcm {field.name}"))
+        }
+    except (ValueError, SyntaxError, TypeError):
+        raise InputError(
+            f"{path}: its GLCM settings were edited and cannot be read. Write it again."
+        ) from None

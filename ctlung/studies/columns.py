@@ -1,0 +1,86 @@
+"""Which columns of a table a study learns from, and those that it writes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+import numpy as np
+import pandas as pd
+
+from ctlung.analysis.layout import FACTS
+from ctlung.errors import InputError
+from ctlung.features.sets import SETS
+from ctlung.inputs.cases import Cases
+from ctlung.io.tables.columns import column_key, is_identifier
+from ctlung.learning.model import find_columns
+
+# Ratings are what LIDC's labels are made from; the last three are what a model wrote.
+_NOT_FEATURES = (*FACTS, "*rating*", "malignancy*", "probability_*", "fold")
+# Fewer whole numbers than this may well rise by chance.
+_MIN_COUNTED_ROWS = 6
+
+
+def feature_columns(
+    cases: Cases, preferred: Sequence[Sequence[str]], patterns: Sequence[str]
+) -> tuple[str, ...]:
+    """The columns to learn from.
+
+    They are those that match ``patterns``; or those of the first list of ``preferred`` sets that the table
+    has any of; or else every numeric column that is no identifier, place, size, rating or row number.
+    """
+    table = cases.table
+    numeric = [name for name in table.select_dtypes(["number", "bool"]) if table[name].notna().any()]
+    if patterns:
+        for pattern in patterns:
+            if not any(_matches(name, [pattern]) for name in numeric):
+                raise InputError(f"{cases.root}: has no column of numbers named {pattern}. Check --columns.")
+        return tuple(name for name in numeric if _matches(name, patterns))
+    for sets in preferred:
+        if found := [name for each in sets for name in SETS[each].names if name in table]:
+            return tuple(found)
+    found = [
+        name
+        for name in numeric
+        if not (is_identifier(name) or _matches(name, _NOT_FEATURES) or _counts_rows(table[name]))
+    ]
+    if not found:
+        raise InputError(
+            f"{cases.root}: has no feature columns. Give a table of numbers, or name them by --columns."
+        )
+    return tuple(found)
+
+
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(
+        (column_key(name) == column_key(pattern) and "*" not in pattern)
+        or fnmatchcase(column_key(name), pattern.casefold())
+        for pattern in patterns
+    )
+
+
+def _counts_rows(column: pd.Series) -> bool:
+    """In a table sorted by class, such a column would give the class away."""
+    values = column.to_numpy(float)
+    return len(values) >= _MIN_COUNTED_ROWS and bool((np.diff(values) > 0).all() and (values % 1 == 0).all())
+
+
+def with_features(cases: Cases, features: tuple[str, ...]) -> Cases:
+    """Find the columns by name, and check that they hold numbers."""
+    columns = {}
+    for name, found in zip(features, find_columns(features, list(cases.table)), strict=True):
+        given = cases.table[found]
+        values = pd.to_numeric(given, errors="coerce").to_numpy(float, na_value=np.nan)
+        is_filled = given.notna().to_numpy() & (given != "").to_numpy(bool, na_value=False)
+        wrong = np.isinf(values) | (np.isnan(values) & is_filled)
+        if wrong.any():
+            raise InputError(
+                f"{cases.root}: {found} is {given[wrong].iloc[0]} for {cases.table['path'][wrong].iloc[0]}. "
+                "Give a number, or leave the cell empty."
+            )
+        columns[name] = values
+    return replace(cases.assign(**columns), features=features)
+
+
+def probability_columns(classes: Sequence[object], probabilities: np.ndarray) -> dict[str, np.ndarray]:
+    """A named column for each class, from probabilities shaped (rows, classes)."""
+    return {f"probability_{name}": column for name, column in zip(classes, probabilities.T, strict=True)}

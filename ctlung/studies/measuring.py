@@ -1,0 +1,159 @@
+"""Rows of classical features: measured in marked regions or whole slices, or taken from a table."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from ctlung.errors import InputError
+from ctlung.features.sets import SETS, GlcmSettings, Measurement, chosen_sets, require_hu_for, sets_of
+from ctlung.inputs.cases import Cases, some_of
+from ctlung.inputs.options import SETS_WITH_LEVELS, LoadOptions, MarkOptions, given, refuse_options
+from ctlung.inputs.regions import MarkedImage, Problem, Region
+from ctlung.inputs.search import FoundImages
+from ctlung.inputs.slices import labelled_slices, with_folder_labels
+from ctlung.studies.columns import feature_columns, with_features
+from ctlung.studies.images import RegionsOf, RowMaker, read_images
+from ctlung.studies.options import StudyOptions
+from ctlung.studies.reading import Found, refuse_for_table
+
+
+@dataclass(frozen=True)
+class FeatureReader:
+    """The `Reader` of a method that learns from feature sets.
+
+    Attributes
+    ----------
+    sets : tuple of str
+        The sets to measure in images, and to take from a table.
+    fallbacks : tuple of str
+        Of a table without ``sets``, the first of these sets that it has is taken.
+    slices : bool
+        Make a row of each whole slice. Scans without any marks are always taken so.
+    """
+
+    sets: tuple[str, ...] = ()
+    fallbacks: tuple[str, ...] = ()
+    slices: bool = False
+
+    def read(self, found: Found, options: StudyOptions) -> Cases:
+        if isinstance(found, FoundImages):
+            by_slice = self._takes_slices(found, options.marks)
+            measuring = _Measuring(self.sets, GlcmSettings(), options.loading, options.workers)
+            cases = measuring.slices(found) if by_slice else measuring.marked_regions(found)
+            return with_features(cases, feature_columns(cases, [self.sets], options.columns))
+        if self.slices:
+            refuse_for_table({"slices": True}, found)
+        preferred = [self.sets, *([name] for name in self.fallbacks)]
+        features = feature_columns(found, preferred, options.columns)
+        cases = found.noting(f"The features are {len(features)} column(s): {some_of(features)}.")
+        return with_features(cases, features)
+
+    def read_like(self, found: Found, training: Cases, options: StudyOptions) -> Cases:
+        return read_columns(found, training.features, training.settings, options.loading, options.workers)
+
+    def _takes_slices(self, found: FoundImages, marks: MarkOptions) -> bool:
+        if not self.slices:
+            return found.are_scans and not given(marks) and not any(image.is_marked for image in found.images)
+        if not found.are_scans:
+            finding = f"{found.root}: its pictures are taken as whole slices"
+            refuse_options(given(marks), finding, "leave out --slices")
+        if marks.points is not None:
+            finding = f"{found.root}: its whole slices are labelled by masks or annotations"
+            refuse_options(given(marks), finding, "leave out --slices")
+        return True
+
+
+def read_columns(
+    found: Found,
+    columns: Sequence[str],
+    settings: Mapping[str, Any],
+    loading: LoadOptions,
+    workers: int | None,
+    *,
+    detect: bool = False,
+) -> Cases:
+    """Rows with the ``columns`` of a model, measured with its ``settings``.
+
+    A scan without marks is left out, or with ``detect`` gives its best detected nodule.
+    """
+    sets, glcm = tuple(sets_of(columns)), _glcm_of(settings)
+    if isinstance(found, Cases):
+        stated = _glcm_of(found.settings)
+        if "glcm" in found.settings and stated != glcm and SETS_WITH_LEVELS.intersection(sets):
+            raise InputError(
+                f"{found.root}: was measured with {stated}, but the model needs {glcm}. Measure it again."
+            )
+        return with_features(found, tuple(columns))
+
+    measurable = {"diameter_mm", *_columns_of(sets)} if sets else set()
+    if foreign := [name for name in columns if name not in measurable]:
+        raise InputError(
+            f"{found.root}: is no table, and the model needs columns that cannot be measured from images, "
+            f"such as {foreign[0]}. Give a spreadsheet that has them."
+        )
+    measuring = _Measuring(sets, glcm, loading, workers)
+    if settings.get("whole_images"):
+        cases = measuring.slices(found)
+    else:
+        cases = measuring.regions(found) if detect else measuring.marked_regions(found)
+    return with_features(cases, tuple(columns))
+
+
+@dataclass(frozen=True)
+class _Measuring:
+    """The ways to measure ``sets`` in images."""
+
+    sets: tuple[str, ...]
+    glcm: GlcmSettings
+    loading: LoadOptions
+    workers: int | None
+
+    def regions(self, found: FoundImages) -> Cases:
+        """A row for each region. A scan without marks gives its best detected nodule."""
+        return self._read(found, self._regions_of)
+
+    def marked_regions(self, found: FoundImages) -> Cases:
+        """A row for each region. A scan without marks is left out."""
+        bare = [image for image in found.images if not image.is_marked]
+        if not (found.are_scans and bare):
+            return self.regions(found)
+        cases = self.regions(replace(found, images=[image for image in found.images if image.is_marked]))
+        return cases.noting(
+            f"Left out {len(bare)} scan(s) without a mask or annotation, such as {bare[0].path}."
+        )
+
+    def slices(self, found: FoundImages) -> Cases:
+        """A row for each whole slice."""
+        cases = self._read(found, self._slices_of)
+        if found.are_scans and not any(image.is_marked for image in found.images):
+            cases = with_folder_labels(cases)
+        cases = replace(cases, row_kind="whole slices", settings={"whole_images": True})
+        return cases.noting("Each row is a whole slice.")
+
+    def _read(self, found: FoundImages, regions_of: RegionsOf) -> Cases:
+        chosen_sets(self.sets, found.are_scans)
+        maker = RowMaker(regions_of, self._values_of, _columns_of(self.sets))
+        return read_images(found, maker, self.workers, "Measuring")
+
+    def _regions_of(self, image: MarkedImage) -> Iterable[Region | Problem]:
+        return image.regions(self.loading, unmarked="nodule", check=partial(require_hu_for, sets=self.sets))
+
+    def _slices_of(self, image: MarkedImage) -> Iterable[Region]:
+        return labelled_slices(image, self.loading, partial(require_hu_for, sets=self.sets))
+
+    def _values_of(self, image: MarkedImage, region: Region) -> Iterable[float]:
+        return Measurement(region.image, region.mask, self.glcm).features(self.sets).values()
+
+
+def _columns_of(sets: Sequence[str]) -> list[str]:
+    return [column for name in sets for column in SETS[name].names]
+
+
+def _glcm_of(settings: Mapping[str, Any]) -> GlcmSettings:
+    """The GLCM settings of a model or a table, whose JSON holds lists in place of tuples."""
+
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return GlcmSettings(**{name: frozen(value) for name, value in settings.get("glcm", {}).items()})
