@@ -12,8 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.timing import data_folder
 from ctlung.io.listing import find_scans
+from training.run import data_folder
 
 
 def copy_scans(scans: Path, folder: Path, copies: int) -> int:

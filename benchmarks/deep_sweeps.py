@@ -21,7 +21,6 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.timing import data_folder
 from ctlung.analysis.feature_table import feature_table
 from ctlung.batch.progress import progress
 from ctlung.deep import Backbone, DenseHead, extract_maps
@@ -32,6 +31,7 @@ from ctlung.learning.mrmr import MRMRSelector
 from ctlung.report.figures import new_figure
 from ctlung.studies.deep.tiles import Tile, TileSequence
 from ctlung.studies.procedure import filled
+from training.run import data_folder
 
 FOLDS, REPEATS = 5, 3
 SWEEPS = {

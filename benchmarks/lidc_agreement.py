@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.timing import data_folder
 from ctlung import Scan, load_mask, load_scan
 from ctlung.io import load_annotations
 from ctlung.io.files import File
@@ -19,6 +18,7 @@ from ctlung.io.lidc.annotations import find_annotations
 from ctlung.io.lidc.placing import place_reads
 from ctlung.io.lidc.results import Annotations
 from ctlung.io.lidc.xml import RATINGS, Reads, read_xml
+from training.run import data_folder
 
 
 def outline_key(outlines: Iterable[tuple[float, bool, str]]) -> frozenset:

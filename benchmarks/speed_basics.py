@@ -13,8 +13,9 @@ from scipy import ndimage
 from skimage import morphology
 
 import ctlung
-from benchmarks.timing import Row, data_folder, measure, seconds_of
+from benchmarks.timing import Row, measure, seconds_of
 from ctlung import segmentation
+from training.run import data_folder
 
 Call = Callable[[], object]
 

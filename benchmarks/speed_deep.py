@@ -15,9 +15,10 @@ from sklearn.datasets import make_classification
 from sklearn.neighbors import KNeighborsClassifier
 
 import ctlung
-from benchmarks.timing import Row, data_folder, measure
+from benchmarks.timing import Row, measure
 from ctlung.learning.adaptive_ga import AdaptiveGASelector
 from ctlung.learning.mrmr import MRMRSelector
+from training.run import data_folder
 
 
 def malignancy() -> Iterator[Row]:

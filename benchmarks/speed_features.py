@@ -19,12 +19,13 @@ import pandas as pd
 from skimage.feature import graycomatrix
 
 import ctlung
-from benchmarks.timing import Row, data_folder, measure
+from benchmarks.timing import Row, measure
 from ctlung.boxes import bounding_box
 from ctlung.features import extract_features, glcm_features, glcm_matrix
 from ctlung.io.tables.reading import read_feature_table
 from ctlung.io.tables.writing import save_table
 from ctlung.scan import Scan
+from training.run import data_folder
 
 
 def rows() -> Iterator[Row]:

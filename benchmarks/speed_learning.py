@@ -19,14 +19,15 @@ from sklearn.neural_network import MLPClassifier
 
 import ctlung
 from benchmarks.optimisers import sphere
-from benchmarks.timing import Row, data_folder, measure
+from benchmarks.timing import Row, measure
 from ctlung import learning
 from ctlung.evaluation import classification_scores, grouped_folds, roc_curve
 from ctlung.learning.base import Examples
 from ctlung.learning.iteo_mlp import sigmoid_error
 from ctlung.learning.network import Layout
 from ctlung.optimize import genetic_algorithm, iteo, teo
-from training.paper_models import write_crop_labels
+from training.models.papers import write_crop_labels
+from training.run import data_folder
 
 DE = "SciPy differential evolution, vectorised"
 
@@ -109,7 +110,7 @@ def scores() -> Iterator[Row]:
 def studies() -> Iterator[Row]:
     crops = data_folder() / "crops"
     with tempfile.TemporaryDirectory() as scratch:
-        labels = write_crop_labels(crops, Path(scratch, "labels.csv"))
+        labels = write_crop_labels(pd.read_csv(crops / "crops.csv"), Path(scratch, "labels.csv"))
         table = ctlung.feature_table(crops, sets="fft").table.drop(columns="label").merge(pd.read_csv(labels))
         table = (
             table.query("label != 'indeterminate'").drop_duplicates("patient_id").sample(80, random_state=0)

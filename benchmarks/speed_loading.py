@@ -16,9 +16,10 @@ import pydicom
 import SimpleITK
 from PIL import Image
 
-from benchmarks.timing import Row, data_folder, measure
+from benchmarks.timing import Row, measure
 from ctlung import Scan, load_mask, load_scan, save_mask, segment_lungs
 from ctlung.io import find_scans, load_annotations, load_labels, load_picture, save_seg
+from training.run import data_folder
 
 _SCANS = ("LIDC-IDRI-0001", "LIDC-IDRI-0010")
 

@@ -9,9 +9,10 @@ import SimpleITK
 
 import ctlung
 from benchmarks.speed_loading import scan_folders, simpleitk_series
-from benchmarks.timing import Row, data_folder, measure
+from benchmarks.timing import Row, measure
 from ctlung.evaluation import froc_curve
 from ctlung.segmentation import segment_body
+from training.run import data_folder
 
 
 def _simpleitk_lungs(image: SimpleITK.Image) -> SimpleITK.Image:

@@ -10,11 +10,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import ctlung
-from benchmarks.timing import Row, data_folder, measure
+from benchmarks.timing import Row, measure
 from ctlung import report
 from ctlung.evaluation.froc import Froc
 from ctlung.report.scan_page import Assessment, scan_page
 from ctlung.report.table_pages import index_page
+from training.run import data_folder
 
 # What the page imports beyond the analysis, and a first page's compiling of its templates.
 FIRST_USE = """

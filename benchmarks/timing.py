@@ -1,10 +1,8 @@
 """Time a job beside its peer, in turns, so that both meet the same load."""
 
-import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -13,12 +11,6 @@ class Row:
     seconds: float
     peer: str = ""
     peer_seconds: float | None = None
-
-
-def data_folder() -> Path:
-    if not os.environ.get("CTLUNG_DATA"):
-        raise SystemExit("Set CTLUNG_DATA to the folder of real data (see docs/data.md).")
-    return Path(os.environ["CTLUNG_DATA"])
 
 
 def seconds_of(call: Callable[[], object]) -> float:

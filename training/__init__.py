@@ -1,1 +1,1 @@
-"""The scripts that rebuild and score the shipped models. Run each as ``python -m training.NAME``."""
+"""Rebuilds and scores the shipped models: ``python -m training --help``."""

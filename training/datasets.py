@@ -1,85 +1,222 @@
-"""The real cubes and scans, kept as plain arrays under ``CTLUNG_DATA/derived`` so that they load at once."""
+"""The real cubes and whole scans, without the held-out patients. docs/data.md describes them."""
 
-from collections.abc import Callable
+import hashlib
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 
-import ctlung
-from benchmarks.timing import data_folder
-from ctlung.scan import Scan, equal_diameter_mm
-from training.folds import fold_of
+from ctlung.errors import InputError
+from ctlung.io.lidc.annotations import find_annotations, load_annotations
+from ctlung.io.listing import ScanSource, find_scans
+from ctlung.io.loading import load_scan
+from ctlung.io.marks.masks import load_mask
+from ctlung.scan import Scan, Triple, equal_diameter_mm
+from training.augment import coarsened
+from training.cache import cached, cached_and_mapped
+from training.data.held_out import held_out_patients
+from training.run import Run
+
+# LUNA16 takes a nodule for certain if this many of the four readers outlined it.
+AGREEING_READERS = 3
+# LUNA16's diameter for a finding that was marked by a point only.
+NO_DIAMETER = -1.0
+
+# On LIDC's scale of calcification, every lower value is a pattern of calcium.
+_NOT_CALCIFIED = 6
+# A nodule this large and this solid (on LIDC's texture scale of 1 to 5) can stand for a mass.
+_DONOR_MIN_DIAMETER_MM, _DONOR_MIN_TEXTURE = 12, 4
 
 
 @dataclass(frozen=True, eq=False)
 class Cube:
-    """One nodule's surroundings, the readers' consensus, and its row of ``cubes.csv``."""
+    """One nodule's surroundings, the readers' consensus, its row of ``cubes.csv``, and its patient's fold."""
 
     scan: Scan
     mask: np.ndarray
     row: pd.Series
+    fold: int
 
     @property
-    def fold(self) -> int:
-        return fold_of(self.row.patient_id)
+    def name(self) -> str:
+        return str(self.row.cube)
+
+    @property
+    def center_mm(self) -> np.ndarray:
+        return self.row[["x_mm", "y_mm", "z_mm"]].to_numpy(float)
+
+    @property
+    def is_agreed(self) -> bool:
+        return bool(self.row.readings >= AGREEING_READERS)
+
+    @property
+    def is_donor(self) -> bool:
+        """Whether its shape can be enlarged to make a mass."""
+        return bool(_are_donors(self.row))
 
 
-def equal_radius_mm(scan: Scan, mask: np.ndarray) -> float:
+@dataclass(frozen=True, eq=False)
+class WholeScan:
+    """A scan of ``scans/``, not yet loaded.
+
+    Attributes
+    ----------
+    marks : ndarray or None
+        A row of patient (x, y, z) and diameter in mm for all that any reader marked. None if no reader saw
+        the scan, so that nothing in it is known to be normal.
+    in_luna16 : bool
+        Whether LUNA16's tables say which of those are targets, so that a detector can be scored on it.
+    """
+
+    source: ScanSource
+    fold: int
+    marks: np.ndarray | None
+    in_luna16: bool
+
+    def __str__(self) -> str:
+        """Its name in the cache. One patient may have several scans, and an ID may hold any character."""
+        return hashlib.sha256(self.source.key.encode()).hexdigest()[:12]
+
+    def load(self, run: Run) -> Scan:
+        scan, stride = replace(self.source.load(), source=None), run.size.pixel_stride
+        return scan if stride == 1 else coarsened(scan, (1, stride, stride))
+
+
+def radius_mm_of(scan: Scan, mask: np.ndarray) -> float:
+    """Of the ball with the mask's volume."""
     return equal_diameter_mm(np.count_nonzero(mask) * scan.voxel_volume_mm3) / 2
 
 
-def derived(name: str) -> Path:
-    path = data_folder() / "derived" / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
+def nodule_table(run: Run, kind: str) -> pd.DataFrame:
+    """The rows of ``cubes.csv`` or ``crops.csv`` that this run uses."""
+    table = pd.read_csv(run.data / kind / f"{kind}.csv")
+    table = table[~table.patient_id.isin(held_out_patients())]
+    is_used = np.arange(len(table)) % run.size.nodule_stride == 0
+    if kind == "cubes":
+        # However few are used, each fold needs a donor.
+        donors = table[_are_donors(table)]
+        is_used |= table.index.isin(donors.groupby(donors.patient_id.map(run.fold_of)).head(1).index)
+    return table[is_used].reset_index(drop=True)
 
 
-def kept(name: str, make: Callable[[], Any]) -> Any:
-    """What ``make`` returns, made once, so that a long run resumes. Delete the file to make it again."""
-    path = derived(f"{name}.joblib")
-    if not path.exists():
-        joblib.dump(make(), path.with_suffix(".partial"))
-        path.with_suffix(".partial").replace(path)
-    return joblib.load(path, mmap_mode="c")
+def load_nodule(data: Path, kind: str, name: str) -> tuple[Scan, np.ndarray]:
+    """The image and the readers' mask of one of the "cubes" or "crops"."""
+    scan = load_scan(data / kind / "image" / f"{name}.nii.gz")
+    return scan, load_mask(data / kind / "mask" / f"{name}.nii.gz", scan)
 
 
 @cache
-def cubes() -> list[Cube]:
-    folder = data_folder() / "cubes"
-    table = pd.read_csv(folder / "cubes.csv")
-
-    def read() -> tuple:
-        scans = [ctlung.load_scan(folder / "image" / f"{name}.nii.gz") for name in table.cube]
-        masks = [
-            ctlung.load_mask(folder / "mask" / f"{name}.nii.gz", s)
-            for name, s in zip(table.cube, scans, strict=True)
-        ]
-        return np.stack([s.hu for s in scans]), np.stack(masks), [(s.spacing_mm, s.origin_mm) for s in scans]
-
-    hu, masks, grids = kept("cubes", read)
+def cubes(run: Run) -> list[Cube]:
+    hu, masks, spacings_mm, origins_mm = _stacked_cubes(run)
     return [
-        Cube(Scan(np.asarray(hu[n]), *grids[n], row.patient_id, row.series_uid), np.asarray(masks[n]), row)
-        for n, row in table.iterrows()
+        Cube(
+            Scan(
+                np.asarray(hu[number]),
+                spacings_mm[number],
+                origins_mm[number],
+                row.patient_id,
+                row.series_uid,
+            ),
+            np.asarray(masks[number]),
+            row,
+            run.fold_of(row.patient_id),
+        )
+        for number, row in nodule_table(run, "cubes").iterrows()
     ]
 
 
+@cached_and_mapped
+def _stacked_cubes(run: Run) -> tuple[np.ndarray, np.ndarray, list[Triple], list[Triple]]:
+    """The images, the masks, the spacings and the origins of all cubes."""
+    names = nodule_table(run, "cubes").cube
+    scans, masks = zip(*(load_nodule(run.data, "cubes", name) for name in names), strict=True)
+    spacings_mm, origins_mm = [scan.spacing_mm for scan in scans], [scan.origin_mm for scan in scans]
+    return np.stack([scan.hu for scan in scans]), np.stack(masks), spacings_mm, origins_mm
+
+
+def donors(run: Run, fold: int) -> list[Cube]:
+    """The nodules that may be planted as masses in a scan of this fold."""
+    return [cube for cube in cubes(run) if cube.is_donor and cube.fold == fold]
+
+
+def _are_donors(rows: pd.DataFrame | pd.Series) -> pd.Series:
+    is_large_and_solid = (rows.diameter_mm >= _DONOR_MIN_DIAMETER_MM) & (
+        rows.texture_median >= _DONOR_MIN_TEXTURE
+    )
+    return is_large_and_solid & (rows.readings >= AGREEING_READERS)
+
+
 @cache
-def whole_scans() -> list[Scan]:
-    scans = []
-    for folder in sorted((data_folder() / "scans").iterdir()):
-        scan = kept(
-            f"scans/{folder.name}", lambda folder=folder: replace(ctlung.load_scan(folder), source=None)
-        )
-        scans.append(replace(scan, hu=np.asarray(scan.hu), patient_id=folder.name))
+def calcified_fractions(run: Run) -> pd.Series:
+    """For each LIDC nodule, the fraction of its readers who saw calcium."""
+    readings = pd.read_csv(run.data / "lidc" / "readings.csv")
+    return (readings.calcification < _NOT_CALCIFIED).groupby(readings.nodule).mean()
+
+
+@cache
+@cached
+def whole_scans(run: Run) -> list[WholeScan]:
+    """Every usable series under ``scans/``, however many a user has added."""
+    sources = [
+        source
+        for source in find_scans(run.data / "scans")
+        if not source.problem and source.patient_id not in held_out_patients()
+    ]
+    in_luna16 = luna16_series(run)
+    return [
+        WholeScan(source, run.fold_of(source.patient_id), _marks(run, source), source.series_uid in in_luna16)
+        for source in sources
+    ]
+
+
+def marked_scans(run: Run) -> list[WholeScan]:
+    """The scans in which whatever no reader marked is normal."""
+    scans = [scan for scan in whole_scans(run) if scan.marks is not None]
+    if not scans:
+        raise InputError(f"{run.data}: has no annotated LIDC scan. Fill it with `python -m training.data`.")
     return scans
 
 
+def _marks(run: Run, source: ScanSource) -> np.ndarray | None:
+    """From LUNA16's tables, or for the LIDC scans that it left out, from the readers' XML."""
+    if source.series_uid in luna16_series(run):
+        return luna16_marks(run, source.series_uid)
+    file = _xml_files(run).get(source.series_uid)
+    if file is None:
+        return None
+    annotations = load_annotations(source.load(), file)
+    outlined = [(*nodule.center_mm, nodule.diameter_mm) for nodule in annotations.nodules]
+    points = [
+        (*mark.center_mm, NO_DIAMETER) for mark in (*annotations.small_nodules, *annotations.non_nodules)
+    ]
+    return np.reshape([*outlined, *points], (-1, 4))
+
+
 @cache
-def luna16(name: str) -> pd.DataFrame:
-    """``annotations`` (the targets) or ``annotations_excluded`` (the irrelevant findings)."""
-    return pd.read_csv(data_folder() / "luna16" / f"{name}.csv")
+def _xml_files(run: Run) -> dict:
+    return find_annotations(run.data / "scans") | find_annotations(run.data / "lidc")
+
+
+@cache
+def luna16_series(run: Run) -> frozenset[str]:
+    return frozenset((run.data / "luna16" / "seriesuids.csv").read_text().split())
+
+
+@cache
+def luna16_tables(run: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The challenge's targets, and its irrelevant findings."""
+    folder = run.data / "luna16"
+    return pd.read_csv(folder / "annotations.csv"), pd.read_csv(folder / "annotations_excluded.csv")
+
+
+def luna16_marks(run: Run, series_uid: str) -> np.ndarray:
+    """The rows of `WholeScan.marks` in both of LUNA16's tables."""
+    return _luna16_marks_by_series(run).get(series_uid, np.empty((0, 4)))
+
+
+@cache
+def _luna16_marks_by_series(run: Run) -> dict[str, np.ndarray]:
+    columns = ["coordX", "coordY", "coordZ", "diameter_mm"]
+    return {uid: rows[columns].to_numpy() for uid, rows in pd.concat(luna16_tables(run)).groupby("seriesuid")}

@@ -1,75 +1,116 @@
 """Fit scikit-learn's perceptrons, and turn them into the steps of a model file."""
 
 import warnings
-from functools import partial
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-import ctlung
-from ctlung.learning.model import Model, unnamed_columns
-from ctlung.learning.shipped import Predictor
-from ctlung.learning.steps import Clip, Linear, Step, run_steps
+from ctlung.learning.blocks import FeatureRows
+from ctlung.learning.steps import Clip, Linear, Step
+from training.augment import uniform_noise
+from training.run import Run
 
 Steps = tuple[Step, ...]
 
 _RELU = Clip(np.zeros(1, np.float32), np.full(1, np.inf, np.float32))
+_BATCH_ROWS = 512
+# The step size falls from this to zero along a cosine, and is set anew this many times an epoch.
+_FIRST_STEP_SIZE, _PARTS_PER_EPOCH = 3e-3, 4
+# Some of the rows are enough to standardise them. The floor is for a column that is constant.
+_STANDARDIZING_STRIDE, _MIN_DEVIATION = 7, 1e-3
+# Weight decay leaves denormal numbers, which are slow to multiply.
+_MIN_WEIGHT = 1e-7
 
 
-def fit_network(
-    rows: np.ndarray,
-    targets: np.ndarray,
-    hidden: tuple[int, ...],
-    epochs: int,
-    *,
-    weights: np.ndarray | None = None,
-    alpha: float = 1e-3,
-    noise: float = 0.0,
-    seed: int = 0,
-) -> Steps:
-    """A regression for float targets; otherwise log odds. The step size falls to zero along a cosine.
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Rows to learn from, with each one's target and its patient's fold."""
 
-    ``noise`` is added to the inputs anew in each epoch, in units of their standard deviation.
+    rows: FeatureRows
+    targets: np.ndarray
+    folds: np.ndarray
+
+    @classmethod
+    def of(cls, rows: FeatureRows, targets: np.ndarray, fold: int) -> "Samples":
+        return cls(rows, targets, np.full(len(rows), fold))
+
+    @classmethod
+    def joined(cls, parts: list["Samples"]) -> "Samples":
+        return cls(
+            FeatureRows.joined([part.rows for part in parts]),
+            np.concatenate([part.targets for part in parts]),
+            np.concatenate([part.folds for part in parts]),
+        )
+
+    def without(self, fold: int) -> "Samples":
+        is_used = self.folds != fold
+        return Samples(self.rows[is_used], self.targets[is_used], self.folds[is_used])
+
+
+@dataclass(frozen=True)
+class Perceptron:
+    """A network's design.
+
+    Attributes
+    ----------
+    hidden : tuple of int
+        The units of each hidden layer.
+    penalty : float
+        On the squared weights; scikit-learn's ``alpha``.
+    noise : float
+        Added to the inputs anew in each epoch, in units of their standard deviation.
+    classes : int
+        0 for a regression. Two give the second class's log odds, and more give a score for each.
     """
-    centre, spread = rows[::7].mean(axis=0), rows[::7].std(axis=0) + 1e-3
-    rows = (rows - centre) / spread
-    regression = targets.dtype.kind == "f"
-    network = (MLPRegressor if regression else MLPClassifier)(
-        hidden_layer_sizes=hidden, alpha=alpha, batch_size=512, random_state=seed
-    )
-    classes = {} if regression else {"classes": np.unique(targets)}
-    rng = np.random.default_rng(seed)
-    parts = [part for _ in range(epochs) for part in np.array_split(rng.permutation(len(rows)), 4)]
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        for done, part in enumerate(parts, 1):
-            shaken = rows[part]
-            if noise:
-                shaken += rng.integers(-127, 128, shaken.shape, np.int8) * np.float32(noise / 73.6)
-            network.partial_fit(shaken, targets[part], None if weights is None else weights[part], **classes)
-            network._optimizer.learning_rate_init = 1.5e-3 * (1 + np.cos(np.pi * done / len(parts)))
-    matrices, biases = network.coefs_, network.intercepts_
-    matrices[0] = matrices[0] / spread[:, None]
-    biases[0] = biases[0] - centre @ matrices[0]
-    # Weight decay leaves denormal numbers, which are slow to multiply.
-    layers = [
-        Linear(np.where(np.abs(matrix) < 1e-7, 0, matrix).astype(np.float32), bias.astype(np.float32))
-        for matrix, bias in zip(matrices, biases, strict=True)
-    ]
-    return tuple(step for layer in layers for step in (_RELU, layer))[1:]
+
+    hidden: tuple[int, ...]
+    epochs: int
+    penalty: float
+    noise: float = 0.0
+    classes: int = 2
+    seed: int = 0
+
+    def fit(self, run: Run, samples: Samples, weights: np.ndarray | None = None) -> Steps:
+        some_rows = samples.rows.values[::_STANDARDIZING_STRIDE].astype(np.float32)
+        center, spread = some_rows.mean(axis=0), some_rows.std(axis=0) + _MIN_DEVIATION
+        kind = MLPClassifier if self.classes else MLPRegressor
+        network = kind(hidden_layer_sizes=self.hidden, alpha=self.penalty, random_state=self.seed)
+        options = {"classes": np.arange(self.classes)} if self.classes else {}
+        rng = np.random.default_rng(self.seed)
+        parts = [
+            part
+            for _ in range(run.size.scaled(self.epochs))
+            for part in np.array_split(rng.permutation(len(samples.rows)), _PARTS_PER_EPOCH)
+        ]
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            for done, part in enumerate(parts, 1):
+                rows = (samples.rows.values[part].astype(np.float32, copy=False) - center) / spread
+                if self.noise:
+                    rows += uniform_noise(rows.shape, self.noise, rng)
+                targets = samples.targets[part].astype(int if self.classes else np.float32)
+                network.set_params(batch_size=min(_BATCH_ROWS, len(part)))
+                network.partial_fit(rows, targets, None if weights is None else weights[part], **options)
+                # scikit-learn has no public way to change Adam's step size between calls.
+                remaining = (1 + np.cos(np.pi * done / len(parts))) / 2
+                network._optimizer.learning_rate_init = _FIRST_STEP_SIZE * remaining
+        return _as_steps(network.coefs_, network.intercepts_, center, spread)
 
 
-def line(slope: float, intercept: float) -> Linear:
-    """The step that calibrates log odds."""
-    return Linear(np.float32([[slope]]), np.float32([intercept]))
+def _as_steps(
+    matrices: list[np.ndarray], biases: list[np.ndarray], center: np.ndarray, spread: np.ndarray
+) -> Steps:
+    """The layers, with the standardising folded into the first."""
+    first = matrices[0] / spread[:, None]
+    matrices, biases = [first, *matrices[1:]], [biases[0] - center @ first, *biases[1:]]
+    steps: list[Step] = []
+    for matrix, bias in zip(matrices, biases, strict=True):
+        weights = np.where(np.abs(matrix) < _MIN_WEIGHT, 0, matrix).astype(np.float32)
+        steps += [Linear(weights, bias.astype(np.float32)), _RELU]
+    return tuple(steps[:-1])
 
 
-def predictor(steps: Steps) -> Predictor:
-    return partial(run_steps, steps)
-
-
-def ship(subpackage: str, name: str, steps: Steps, inputs: int, outputs: tuple[str, ...]) -> None:
-    path = Path(ctlung.__file__).parent / subpackage / "models" / f"{name}.npz"
-    path.parent.mkdir(exist_ok=True)
-    Model(unnamed_columns(inputs), outputs, steps).save(path)
+def calibration(slope: float, intercept: float) -> Linear:
+    """The step that maps log odds along a line."""
+    return Linear(np.array([[slope]], np.float32), np.array([intercept], np.float32))

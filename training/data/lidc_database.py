@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 from skimage.draw import polygon
 
-from training.data.volumes import equal_diameter_mm
+from ctlung.scan import equal_diameter_mm
 
 _RATINGS = [
     "subtlety",

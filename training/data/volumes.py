@@ -18,8 +18,3 @@ def write_voxels(path: Path, voxels_zyx: np.ndarray, grid: sitk.Image | None = N
         image.CopyInformation(grid)
     path.parent.mkdir(parents=True, exist_ok=True)
     sitk.WriteImage(image, path)
-
-
-def equal_diameter_mm(volume_mm3: float) -> float:
-    """The diameter of the sphere of this volume."""
-    return (6 * volume_mm3 / np.pi) ** (1 / 3)

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import SimpleITK as sitk
 
+from ctlung.scan import equal_diameter_mm
 from training.data.folder import DataFolder
 from training.data.held_out import held_out_patients
 from training.data.nodule_matching import matching_nodules
 from training.data.sources import Sources
-from training.data.volumes import equal_diameter_mm, write_voxels
+from training.data.volumes import write_voxels
 
 # The source stores this range as gray levels from 0 to 255.
 _MIN_HU, _MAX_HU = -1024, 300

@@ -6,10 +6,11 @@ from pathlib import PurePosixPath
 import numpy as np
 import pandas as pd
 
+from ctlung.scan import equal_diameter_mm
 from training.data.folder import DataFolder
 from training.data.git import Snapshot
 from training.data.sources import Sources, read_list
-from training.data.volumes import equal_diameter_mm, write_voxels
+from training.data.volumes import write_voxels
 
 _SPLITS = ("training_data", "test_data")
 

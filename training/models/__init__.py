@@ -1,0 +1,1 @@
+"""How each shipped model is made. Each is a function of the run and of the fold that it must not see."""
