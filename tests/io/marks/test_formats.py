@@ -70,7 +70,7 @@ def test_a_new_format_needs_no_checks_of_its_own(npy_format, scan, labels, tmp_p
             load_mask(tmp_path / f"{name}.npy", scan)
 
 
-@pytest.mark.parametrize("folder", ["scans"])
+@pytest.mark.parametrize("folder", ["scans", "elsewhere"])
 def test_a_new_format_is_found_and_paired(npy_format, scan, labels, tmp_path, run_command, folder):
     for name in ("scans", folder):
         (tmp_path / name).mkdir(exist_ok=True)
