@@ -121,10 +121,11 @@ def mean_filter(image: ArrayLike, size_mm: ArrayLike = 3.0, spacing_mm: ArrayLik
 
 
 def _resize_plane(plane: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    # Transposed, Pillow resamples down the columns first. The order sets the last bit of each value, and
-    # so which bin a value on an edge falls into; stored feature tables were made in this order.
-    picture = Image.fromarray(plane.T.astype(np.float32, order="C"))
-    return np.asarray(picture.resize((rows, columns), Image.Resampling.BILINEAR)).T.copy()
+    picture = Image.fromarray(plane.astype(np.float32, copy=False))
+    # Rows first, whereas one call would start with the columns. The order sets the last bit of each value,
+    # and so which bin a value on an edge falls into; stored feature tables were made in this order.
+    picture = picture.resize((picture.width, rows), Image.Resampling.BILINEAR)
+    return np.array(picture.resize((columns, rows), Image.Resampling.BILINEAR))
 
 
 def _require_finite(image: np.ndarray) -> None:

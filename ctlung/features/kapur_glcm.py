@@ -59,7 +59,8 @@ def kapur_steps(image: np.ndarray, whole_slice: bool = False) -> KapurSteps:
     smooth = mean_filter(stretched, _FILTER_PIXELS)
     region = np.ones(_SHAPE, bool)
     if whole_slice:
-        hu = np.interp(small, (0, 1), WINDOW_HU)
+        low_hu, high_hu = WINDOW_HU
+        hu = low_hu + (high_hu - low_hu) * small.clip(0, 1).astype(np.float64)
         # The blurred skin is dark, and filling that ring would fill the body. With bone in the histogram,
         # the threshold jumps above soft tissue in most slices.
         region = binary_erosion(segment_body(hu, SLICE_PIXEL_MM), _SKIN_PIXELS) & (hu < _SOFT_TISSUE_HU)

@@ -97,7 +97,8 @@ class Patch:
 
     @cached_property
     def slice_areas(self) -> np.ndarray:
-        return np.count_nonzero(self.mask, axis=(1, 2))
+        # Slice by slice, since counting along axes first widens the whole mask to integers.
+        return np.array([np.count_nonzero(plane) for plane in self.mask])
 
     @cached_property
     def largest_slice(self) -> int:
@@ -145,10 +146,14 @@ class Patch:
         """The square around the largest axial section (or a whole picture), scaled to 0..1."""
         from ctlung.preprocessing import apply_window
 
-        # Where the square reaches past the image, the edge's pixels repeat.
-        rows, columns = (np.arange(part.start, part.stop) for part in self._square_box)
         plane = self.slab[self.largest_slice]
-        cut = plane.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
+        inside = grown(self._square_box, (0, 0), plane.shape)
+        cut = plane[inside]
+        if inside != self._square_box:
+            # Where the square reaches past the image, the edge's pixels repeat.
+            before = corner_of(inside) - corner_of(self._square_box)
+            after = shape_of(self._square_box) - before - cut.shape
+            cut = np.pad(cut, np.column_stack([before, after]), "edge")
         return apply_window(cut, WINDOW_HU if self.is_scan else _picture_range(plane))
 
     @cached_property

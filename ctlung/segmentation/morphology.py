@@ -189,7 +189,7 @@ class _Bits:
         self.words = _pack(mask.reshape(-1, *mask.shape[-2:]))
 
     def unpack(self) -> np.ndarray:
-        octets = np.ascontiguousarray(np.moveaxis(self.words, 0, -1)).view(np.uint8)
+        octets = np.ascontiguousarray(self.words.transpose(1, 2, 0)).view(np.uint8)
         bits = np.unpackbits(octets, axis=-1, count=self.shape[-1], bitorder="little")
         return bits.view(bool).reshape(self.shape)
 
@@ -224,7 +224,7 @@ def _pack(volume: np.ndarray) -> np.ndarray:
     words_per_row = math.ceil(volume.shape[2] / _WORD_BITS)
     padded = np.zeros((*volume.shape[:2], words_per_row * _WORD_BYTES), np.uint8)
     padded[..., : octets.shape[-1]] = octets
-    return np.ascontiguousarray(np.moveaxis(padded.view("<u8"), -1, 0))
+    return np.ascontiguousarray(padded.view("<u8").transpose(2, 0, 1))
 
 
 def _landing(step: int) -> slice:
