@@ -167,6 +167,12 @@ def test_only_unchanged_work_is_reused(cases, tmp_path):
     assert run(glcm=GlcmSettings(levels=8)).reused == 0
 
 
+def test_work_is_done_again_after_a_shipped_model_changes(cases, tmp_path, monkeypatch):
+    feature_table(cases, tmp_path / "out.csv", sets="shape", workers=1)
+    monkeypatch.setattr("ctlung.analysis.feature_table.shipped_models_digest", lambda: "retrained")
+    assert feature_table(cases, tmp_path / "out.csv", sets="shape", workers=1).reused == 0
+
+
 def test_a_users_file_and_earlier_results_are_kept(cases, tmp_path):
     output = tmp_path / "out.csv"
     output.write_text("mine")
