@@ -11,11 +11,11 @@ from ctlung.learning.export import export_model
 from ctlung.learning.iteo_mlp import ITEOMLPClassifier
 from ctlung.learning.iteo_selector import ITEOSelector
 from ctlung.optimize.thermal import Form
-from ctlung.studies.measuring import FeatureReader
 from ctlung.studies.options import StudyKeywords, study_options
 from ctlung.studies.procedure import Fitted, Method, filled
-from ctlung.studies.reading import read_study
 from ctlung.studies.result import Study
+from ctlung.studies.rows.measuring import FeatureReader
+from ctlung.studies.rows.reading import read_study
 from ctlung.studies.validation import run_study
 
 _TITLE = "Kapur threshold, GLCM features and an ITEO-trained MLP (Shan and Rezaei)"

@@ -19,11 +19,11 @@ from ctlung.learning.network_classifier import NetworkClassifier
 from ctlung.learning.rules import RULES, RuleName
 from ctlung.optimize.breeding import Breeding
 from ctlung.studies.baselines import logistic_model
-from ctlung.studies.measuring import FeatureReader
 from ctlung.studies.options import StudyKeywords, study_options
 from ctlung.studies.procedure import Fitted, Method, Predictor, filled, predictor_of
-from ctlung.studies.reading import read_study
 from ctlung.studies.result import Study
+from ctlung.studies.rows.measuring import FeatureReader
+from ctlung.studies.rows.reading import read_study
 from ctlung.studies.validation import run_study
 
 _TITLE = "Knowledge bases and genetically tuned classifiers (Agrawal et al.)"

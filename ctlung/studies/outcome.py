@@ -10,7 +10,7 @@ import pandas as pd
 from ctlung.evaluation.metrics import Estimate, Scores, classification_scores
 from ctlung.evaluation.roc import Roc, roc_curve
 from ctlung.inputs.cases import Cases
-from ctlung.studies.columns import probability_columns
+from ctlung.studies.rows.columns import probability_columns
 
 # Where a model stands in the results: its table's heading, and its row's name.
 TableRow = tuple[str, str]

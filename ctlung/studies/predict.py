@@ -20,9 +20,9 @@ from ctlung.inputs.search import FoundImages
 from ctlung.inputs.spreadsheet import Source
 from ctlung.io.files import PathLike
 from ctlung.learning.model import Model, load_model
-from ctlung.studies.columns import probability_columns
-from ctlung.studies.measuring import read_columns
-from ctlung.studies.reading import find_input, require_scans_for
+from ctlung.studies.rows.columns import probability_columns
+from ctlung.studies.rows.measuring import read_columns
+from ctlung.studies.rows.reading import find_input, require_scans_for
 
 
 def predict(model: Model | PathLike, source: Source, **keywords: Unpack[ImageKeywords]) -> pd.DataFrame:

@@ -7,10 +7,10 @@ import pytest
 import ctlung
 from ctlung import InputError
 from ctlung.studies.baselines import logistic_model
-from ctlung.studies.measuring import FeatureReader
 from ctlung.studies.options import study_options
 from ctlung.studies.procedure import Fitted, Method
-from ctlung.studies.reading import read_study
+from ctlung.studies.rows.measuring import FeatureReader
+from ctlung.studies.rows.reading import read_study
 from ctlung.studies.validation import run_study
 
 iteo = partial(ctlung.study_iteo, rounds=40, folds=3)

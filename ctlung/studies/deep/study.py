@@ -21,11 +21,11 @@ from ctlung.learning.adaptive_ga import AdaptiveGASelector, Fitness
 from ctlung.studies.deep.features import maps_of
 from ctlung.studies.deep.tiles import TileReader, with_digests
 from ctlung.studies.deep.training import MapTrainer, TableTrainer
-from ctlung.studies.measuring import FeatureReader
 from ctlung.studies.options import StudyKeywords, StudyOptions, study_options
 from ctlung.studies.procedure import Method
-from ctlung.studies.reading import read_study, refuse_for_table
 from ctlung.studies.result import Study
+from ctlung.studies.rows.measuring import FeatureReader
+from ctlung.studies.rows.reading import read_study, refuse_for_table
 from ctlung.studies.validation import run_study
 
 _TITLE_FOR_TABLES = "Adaptive GA selection and KNN (Roy et al.)"

@@ -19,9 +19,9 @@ from ctlung.inputs.regions import MarkedImage, Problem, Region, Unmarked
 from ctlung.inputs.search import FoundImages
 from ctlung.io.pictures import load_picture
 from ctlung.scan import Scan
-from ctlung.studies.images import RowMaker, image_cases, read_images
 from ctlung.studies.options import StudyOptions
-from ctlung.studies.reading import Found
+from ctlung.studies.rows.images import RowMaker, image_cases, read_images
+from ctlung.studies.rows.reading import Found
 
 _MAX_NAMED = 5
 # Tiles that are read between two updates of the progress bar.

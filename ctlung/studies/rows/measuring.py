@@ -12,10 +12,10 @@ from ctlung.inputs.options import SETS_WITH_LEVELS, LoadOptions, MarkOptions, gi
 from ctlung.inputs.regions import MarkedImage, Problem, Region
 from ctlung.inputs.search import FoundImages
 from ctlung.inputs.slices import labelled_slices, with_folder_labels
-from ctlung.studies.columns import feature_columns, with_features
-from ctlung.studies.images import RegionsOf, RowMaker, read_images
 from ctlung.studies.options import StudyOptions
-from ctlung.studies.reading import Found, refuse_for_table
+from ctlung.studies.rows.columns import feature_columns, with_features
+from ctlung.studies.rows.images import RegionsOf, RowMaker, read_images
+from ctlung.studies.rows.reading import Found, refuse_for_table
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""How the input of a study or a prediction becomes rows of features."""
