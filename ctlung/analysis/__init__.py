@@ -1,1 +1,1 @@
-"""The jobs that measure scans: `analyze` and `feature_table`."""
+"""The jobs that measure scans, `analyze` and `feature_table`, and their results."""

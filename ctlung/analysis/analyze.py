@@ -1,25 +1,30 @@
 """The whole job: from scans to classified nodules."""
 
 from pathlib import Path
-from typing import Any
 
-from ctlung.analysis.collection import CollectionAnalysis, ScanJob
-from ctlung.analysis.result import RESULT_FILES, Analysis, Settings
+from ctlung.analysis.collection.making import analyze_collection
+from ctlung.analysis.collection.result import CollectionAnalysis
+from ctlung.analysis.collection.store import ScanJob
+from ctlung.analysis.making import analyze_scan, analyze_source
+from ctlung.analysis.result import Analysis
+from ctlung.analysis.saving import RESULT_FILES
+from ctlung.analysis.settings import AnalysisSettings
 from ctlung.batch.runner import check_workers
 from ctlung.errors import InputError
+from ctlung.inputs.options import LoadOptions
 from ctlung.inputs.search import list_input, relative_path
 from ctlung.io.atomic import require_own
 from ctlung.io.files import PathLike
 from ctlung.io.hounsfield import Rescale
 from ctlung.io.loading import choose_series
-from ctlung.nodules.detection.detector import check_min_score
-from ctlung.nodules.malignancy.scoring import load_malignancy_model
+from ctlung.nodules.detection.detector import DEFAULT_MIN_SCORE
+from ctlung.nodules.malignancy.scoring import ModelChoice
 from ctlung.scan import Scan
 
 
 def analyze(
     path: PathLike | Scan,
-    model: Any = None,
+    model: ModelChoice = None,
     *,
     output: PathLike | None = None,
     min_score: float | None = None,
@@ -54,13 +59,18 @@ def analyze(
         Processes for a collection. By default one a core; 1 works in this process.
     dask : str, optional
         The address of a Dask scheduler for a collection. Its workers see the input at the same path.
+
+    Returns
+    -------
+    Analysis or CollectionAnalysis
+        The first for one scan, and the second for several.
     """
     check_workers(workers, dask)
-    check_min_score(min_score)
+    settings = AnalysisSettings(model, DEFAULT_MIN_SCORE if min_score is None else min_score, seg, luna16)
+    loading = LoadOptions(rescale, bridge_gaps)
     folder = None if output is None else Path(output).expanduser().absolute()
     if folder:
         require_own(folder, RESULT_FILES)
-    settings = Settings(load_malignancy_model(model), min_score, seg, luna16, rescale, bridge_gaps)
 
     result: Analysis | CollectionAnalysis
     if isinstance(path, Scan):
@@ -68,16 +78,16 @@ def analyze(
             raise InputError(
                 "series and rescale apply to loading, but a Scan is given. Pass them to load_scan."
             )
-        result = Analysis(path, "", settings)
+        result = analyze_scan(path, settings)
     else:
         sources = list_input(path).require_scans()
-        sources = sources if series is None else [choose_series(sources, series, path)]
+        if series is not None:
+            sources = [choose_series(sources, series, path)]
         jobs = [ScanJob(relative_path(source.path, path), source) for source in sources]
-        result = (
-            jobs[0].analyze(settings)
-            if len(jobs) == 1
-            else CollectionAnalysis(jobs, settings, folder, workers, dask)
-        )
+        if len(jobs) == 1:
+            result = analyze_source(jobs[0].source, jobs[0].path, loading, settings)
+        else:
+            result = analyze_collection(jobs, loading, settings, folder, workers=workers, dask=dask)
     if folder:
         result.save(folder)
     return result

@@ -1,209 +1,133 @@
-"""One scan's lungs, nodules, features and scores, and the files that hold them."""
+"""One scan's result, as data that cannot be changed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctlung.analysis.layout import FACTS, feature_layout
+from ctlung.analysis.given import labels_on_grid, require_in_scan, require_numbers, require_scan
+from ctlung.analysis.read_only import lock, read_only
+from ctlung.analysis.saving import save_analysis
+from ctlung.analysis.settings import AnalysisSettings, require_savable
+from ctlung.analysis.showing import figure_of, summary_of
+from ctlung.analysis.tables import NODULES, in_order, nodule_rows, workbook_layout
 from ctlung.errors import InputError
-from ctlung.features.sets import GlcmSettings, Measurement, chosen_sets
-from ctlung.inputs.regions import cut_out
-from ctlung.io.atomic import own_files
 from ctlung.io.files import PathLike
-from ctlung.io.hounsfield import Rescale
-from ctlung.io.marks.masks import save_mask
-from ctlung.io.tables.writing import Layout, Row, as_frame, write_rows
-from ctlung.nodules.detection.detector import DEFAULT_MIN_SCORE, Detector
-from ctlung.nodules.malignancy.scoring import MalignancyModel
-from ctlung.report.scan_page import Assessment, scan_page
+from ctlung.io.tables.writing import as_frame
+from ctlung.nodules.finding import Finding
 from ctlung.scan import Scan
+from ctlung.segmentation.seeds import LEFT
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-# Every file that a scan's or a collection's results can have.
-RESULT_FILES = (
-    "nodules.csv",
-    "features.xlsx",
-    "report.html",
-    "lungs.nii.gz",
-    "nodules.nii.gz",
-    "notes.txt",
-    "nodules.seg.dcm",
-    "luna16.csv",
-    "scans.csv",
-    "failures.csv",
-)
-_OF_NODULE = (
-    "diameter_mm",
-    "volume_mm3",
-    "long_axis_mm",
-    "short_axis_mm",
-    "mean_hu",
-    "side",
-    "type",
-    "score",
-)
-_COLUMNS = (
-    "patient_id",
-    "nodule",
-    "series_uid",
-    "x_mm",
-    "y_mm",
-    "z_mm",
-    *_OF_NODULE,
-    "malignancy",
-    "label",
-    "path",
-)
-NODULES = Layout({name: FACTS[name][0] for name in _COLUMNS})
-LUNA16 = Layout({"seriesuid": str} | dict.fromkeys(("coordX", "coordY", "coordZ", "probability"), float))
-_MAX_PRINTED = 20
 
-
-@dataclass(frozen=True)
-class Settings:
-    """Everything that decides a scan's results."""
-
-    model: MalignancyModel
-    min_score: float | None = None
-    seg: bool = False
-    luna16: bool = False
-    rescale: Rescale | None = None
-    bridge_gaps: bool = False
-
-    @property
-    def stated(self) -> dict[str, object]:
-        return {
-            "Malignancy model": self.model.name,
-            "Malignant from": f"{self.model.threshold:.3g}",
-            "Least detection score": DEFAULT_MIN_SCORE if self.min_score is None else self.min_score,
-        }
-
-    @property
-    def layout(self) -> Layout:
-        identifiers = (*_COLUMNS[:3], "path", "label")
-        return feature_layout(
-            "nodules", _COLUMNS, identifiers, chosen_sets(None), GlcmSettings(), self.stated
-        )
-
-
+@dataclass(frozen=True, eq=False, repr=False)
 class Analysis:
-    """What `ctlung.analyze` found in one scan.
+    """A scan with its lungs and findings. `analyze` and `analyze_outlines` make one, and so can a script.
+
+    It cannot be changed. Its arrays are read-only, and are copies of any that the caller can still write to.
+    Each table that it gives is a copy too.
 
     Attributes
     ----------
-    nodules : DataFrame
-        One row a nodule, best first, as in ``nodules.csv``.
-    features : DataFrame
-        The same rows with every feature, as in ``features.xlsx``.
     scan : Scan
         With its ``notes`` of what loading repaired.
     lungs : ndarray
         0 outside, 1 in the right lung, 2 in the left.
-    findings : list of Nodule
-        The rows' outlines.
+    findings : tuple of Finding
+        As `assess_nodules` gives them: each a `Nodule` with its outline, number, features and score.
+    settings : AnalysisSettings
+        Its model is the one that scored the findings.
+    path : str
+        The scan's place below the input, for the column of that name.
     """
 
-    def __init__(self, scan: Scan, path: str, settings: Settings) -> None:
-        if settings.seg and not (scan.source and scan.source.files):
-            raise InputError(
-                f"{path or 'The scan'}: is not DICOM, so no SEG can refer to it. Leave out --seg."
-            )
-        self.scan, self._settings = scan, settings
-        self.lungs, self.findings = Detector.shipped().search(scan, None, settings.min_score)
-        self._assessments: list[Assessment] = []
-        self._rows: list[Row] = []
-        for number, nodule in enumerate(self.findings, 1):
-            near, mask = cut_out(scan, nodule.box, nodule.mask)
-            measurement = Measurement(near, mask)
-            features = measurement.features().values()
-            empty_because = measurement.empty_because
-            assessment = settings.model.assess(settings.model.measure(near, mask, measurement))
-            malignancy, label = assessment.malignancy, assessment.label
-            self._assessments.append(Assessment(malignancy, label, assessment.drivers))
-            measured = [*nodule.center_mm, *(getattr(nodule, name) for name in _OF_NODULE), malignancy]
-            cells = [cell if isinstance(cell, str) else float(cell) for cell in measured]
-            self._rows.append(
-                [scan.patient_id, number, scan.series_uid, *cells, label, path, empty_because, *features]
-            )
+    scan: Scan
+    lungs: np.ndarray
+    findings: tuple[Finding, ...]
+    settings: AnalysisSettings = field(default_factory=AnalysisSettings)
+    path: str = ""
 
-    @cached_property
+    def __post_init__(self) -> None:
+        require_scan(self.scan)
+        require_savable(self.scan, self.settings, self.path)
+        lungs, findings = _checked_lungs(self.scan, self.lungs), tuple(self.findings)
+        _check_findings(self.scan, findings, self.settings)
+        for name, value in {"scan": self.scan, "lungs": lungs, "findings": findings}.items():
+            object.__setattr__(self, name, read_only(value))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickling and copying go through the constructor, or they would give writable arrays.
+        return Analysis, (self.scan, self.lungs, self.findings, self.settings, self.path)
+
+    def __repr__(self) -> str:
+        return summary_of(self)
+
+    @property
     def nodules(self) -> "pd.DataFrame":
-        return as_frame(NODULES, map(nodule_row, self._rows))
+        """A DataFrame with one row a finding, as in ``nodules.csv``."""
+        return as_frame(NODULES, in_order(NODULES, nodule_rows(self)))
+
+    @property
+    def features(self) -> "pd.DataFrame":
+        """A DataFrame of the same rows with every feature, as in ``features.xlsx``."""
+        return self._features.copy()
 
     @cached_property
-    def features(self) -> "pd.DataFrame":
-        return as_frame(self._settings.layout, self._rows)
+    def _features(self) -> "pd.DataFrame":
+        layout = workbook_layout(self.settings)
+        return as_frame(layout, in_order(layout, nodule_rows(self)))
 
     @property
     def nodule_labels(self) -> np.ndarray:
-        """Each nodule's number on the scan's grid. Where two overlap, the better one has the voxel."""
-        labels = np.zeros(self.scan.hu.shape, np.min_scalar_type(len(self.findings)))
-        for number, nodule in reversed(list(enumerate(self.findings, 1))):
-            labels[nodule.box][nodule.mask] = number
-        return labels
+        """Each finding's number on the scan's grid. Where two overlap, the earlier one has the voxel."""
+        highest = max((finding.number for finding in self.findings), default=0)
+        labels = np.zeros(self.scan.hu.shape, np.min_scalar_type(highest))
+        for finding in reversed(self.findings):
+            labels[finding.box][finding.mask] = finding.number
+        return lock(labels)
 
     def plot(self) -> "Figure":
-        """The scan with its lungs and findings, as a Matplotlib figure."""
-        from ctlung.report.figures import plot_scan
+        """Draw three slices through the first finding, with the lungs and the findings outlined.
 
-        return plot_scan(self.scan, self.lungs, self.findings)
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        return figure_of(self)
 
     def save(self, folder: PathLike) -> None:
-        """Write the tables, masks and report, all or none, and never over a file of someone else's."""
-        with own_files(Path(folder).expanduser(), RESULT_FILES) as staging:
-            write_files(self, staging)
+        """Write the tables, masks and report, all or none, and never over a file of someone else's.
 
-    def __repr__(self) -> str:
-        name = self.scan.patient_id or "Scan"
-        lines = [f"{name}: {len(self.findings)} nodule(s). For research, not diagnosis."]
-        if self.findings:
-            lines.append("  #     x_mm    y_mm    z_mm  diameter_mm  side   type          score  malignancy")
-        for number, found in enumerate(self.findings[:_MAX_PRINTED], 1):
-            place = "".join(f"{value:8.1f}" for value in found.center_mm)
-            assessment = self._assessments[number - 1]
-            lines.append(
-                f"{number:3} {place}{found.diameter_mm:13.1f}  {found.side:7}{found.type:14}"
-                f"{found.score:5.2f}  {assessment.malignancy:.2f} {assessment.label}"
+        Returns
+        -------
+        None
+        """
+        save_analysis(self, folder)
+
+
+def _checked_lungs(scan: Scan, lungs: np.ndarray) -> np.ndarray:
+    labels = labels_on_grid(scan, lungs, "lungs")
+    if np.asarray(lungs).dtype == bool or labels.max() > LEFT:
+        raise InputError(
+            "lungs: must be 1 in the right lung and 2 in the left. ctlung.analyze_outlines takes any mask."
+        )
+    return labels
+
+
+def _check_findings(scan: Scan, findings: tuple[Finding, ...], settings: AnalysisSettings) -> None:
+    for finding in findings:
+        if not isinstance(finding, Finding):
+            raise InputError(
+                f"findings: holds a {type(finding).__name__}. Give what ctlung.assess_nodules returns."
             )
-        if len(self.findings) > _MAX_PRINTED:
-            lines.append(f"and {len(self.findings) - _MAX_PRINTED} more")
-        return "\n".join([*lines, *(f"Note: {note}" for note in self.scan.notes)])
-
-
-def nodule_row(row: Row) -> Row:
-    return row[: len(_COLUMNS)]
-
-
-def record_of(analysis: Analysis) -> dict[str, Any]:
-    """What a collection's tables need of a scan, as plain data."""
-    scan, marks = analysis.scan, []
-    if analysis._settings.luna16:
-        from ctlung.evaluation.froc import luna16_table
-
-        table = luna16_table(analysis.findings, scan.series_uid or scan.patient_id)
-        marks = table[list(LUNA16.columns)].astype(object).to_numpy().tolist()
-    return {"rows": analysis._rows, "luna16": marks, "notes": " ".join(scan.notes)}
-
-
-def write_files(analysis: Analysis, folder: Path) -> None:
-    scan, settings, labels = analysis.scan, analysis._settings, analysis.nodule_labels
-    write_rows(folder / "nodules.csv", NODULES, map(nodule_row, analysis._rows))
-    write_rows(folder / "features.xlsx", settings.layout, analysis._rows)
-    save_mask(analysis.lungs, scan, folder / "lungs.nii.gz")
-    save_mask(labels, scan, folder / "nodules.nii.gz")
-    notes = scan.notes or ("Loading repaired nothing and left nothing out.",)
-    (folder / "notes.txt").write_text("\n".join([*notes, ""]), encoding="utf-8", errors="replace")
-    page = scan_page(scan, analysis.lungs, analysis.findings, analysis._assessments, settings.stated)
-    (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
-    if settings.luna16:
-        write_rows(folder / "luna16.csv", LUNA16, record_of(analysis)["luna16"])
-    if settings.seg:
-        from ctlung.io.marks.dicom_seg import save_seg
-
-        save_seg(labels, scan, folder / "nodules.seg.dcm")
+        require_in_scan(scan, finding, finding.number)
+        if finding.assessment.model_name != settings.model.name:
+            raise InputError(
+                f"Finding {finding.number}: was scored by {finding.assessment.model_name}, but the settings "
+                f"name {settings.model.name}. Give AnalysisSettings the model that assess_nodules had."
+            )
+    require_numbers([finding.number for finding in findings])

@@ -15,7 +15,9 @@ _SECONDS_BETWEEN_LINES = 10
 
 def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Yield the items, with a bar on a terminal, and in a log or notebook a line every ten seconds."""
-    with counting(description, len(items) if total is None and isinstance(items, Sized) else total) as step:
+    if total is None and isinstance(items, Sized):
+        total = len(items)
+    with counting(description, total) as step:
         for item in items:
             yield item
             step()
@@ -38,9 +40,8 @@ def counting(description: str, total: int | None = None) -> Iterator[Callable[[]
                 bar(done)
             elif waited > _SECONDS_BETWEEN_LINES:
                 shown = time.monotonic()
-                print(
-                    f"{description}: {done}" + (f" of {total}" if total else ""), file=sys.stderr, flush=True
-                )
+                of_total = f" of {total}" if total else ""
+                print(f"{description}: {done}{of_total}", file=sys.stderr, flush=True)
 
         yield step
 

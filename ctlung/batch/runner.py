@@ -1,6 +1,5 @@
 """Run many jobs on every core or on a Dask cluster. A job that fails, or kills its worker, fails alone."""
 
-import gc
 import os
 import threading
 import time
@@ -16,16 +15,22 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _DIED = "The worker process died, most often for lack of memory. Run it again with fewer workers."
-_LARGE_JOB_SECONDS = 0.5
+_PARENT_CHECK_SECONDS = 0.5
+_CONNECT_SECONDS = 10
+# One job to run and one to start on, so that no worker of a cluster waits for the network.
+_JOBS_PER_THREAD = 2
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
 @dataclass(frozen=True)
 class Failure:
+    """In place of the result of a job that failed."""
+
     reason: str
 
 
 def check_workers(workers: int | None, dask: str | None) -> None:
+    """Raise `InputError` unless `run_jobs` can follow these arguments."""
     if workers is not None and workers < 1:
         raise InputError(f"workers is {workers}. Give 1 or more, or leave it out to use every core.")
     if workers is not None and dask:
@@ -52,17 +57,12 @@ def run_jobs(
 
 
 def _attempt(function: Callable[[Job], Result], job: Job) -> Result | Failure:
-    start = time.process_time()
     try:
         return function(job)
     except InputError as error:
         return Failure(str(error))
     except Exception as error:
         return Failure(f"{type(error).__name__}: {error}")
-    finally:
-        # A reference cycle can hold a whole volume, and Python collects by count of objects, not by size.
-        if time.process_time() - start > _LARGE_JOB_SECONDS:
-            gc.collect()
 
 
 def _on_cores(
@@ -110,8 +110,9 @@ def _end_with(parent: int) -> None:
     import signal
 
     def watch() -> None:
+        # On Windows, the parent of a worker need not be the process that started it.
         while os.getppid() == parent or os.name == "nt":
-            time.sleep(0.5)
+            time.sleep(_PARENT_CHECK_SECONDS)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -126,7 +127,7 @@ def _on_cluster(
     except ImportError as error:
         raise InputError("Dask is not installed. Install it with: pip install 'ctlung[dask]'") from error
     try:
-        client = Client(address, timeout=10, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"{address}: no Dask scheduler answers there. Start one with `dask scheduler`."
@@ -139,7 +140,7 @@ def _on_cluster(
 
         def top_up() -> None:
             # Workers may join during the run.
-            room = 2 * max(sum(client.nthreads().values()), 1) - len(running)
+            room = _JOBS_PER_THREAD * max(sum(client.nthreads().values()), 1) - len(running)
             for job in islice(waiting, max(room, 0)):
                 future = client.submit(_attempt, function, job, pure=False)
                 running[future] = job

@@ -13,15 +13,33 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from ctlung.boxes import bounding_box
 from ctlung.errors import InputError
+from ctlung.nodules.finding import numbered
+from ctlung.nodules.nodule import Nodule
 from ctlung.preprocessing import LUNG_WINDOW_HU
-from ctlung.report.views import AXIAL, LUNG_COLOURS, NODULE_COLOUR, PLANES, nearest_voxel, outlines
+from ctlung.report.views import AXIAL, LUNG_COLORS, NODULE_COLOR, PLANES, Plane, nearest_voxel, outlines
 from ctlung.scan import Scan, Triple
 
 if TYPE_CHECKING:
     from ctlung.evaluation.froc import Froc
     from ctlung.evaluation.roc import Roc
-    from ctlung.nodules.nodule import Nodule
+
+GUIDE_COLOR = "#94a3b8"
+
+_DPI = 120
+_MASK_COLOR = "#f472b6"
+_HISTOGRAM_COLOR, _THRESHOLD_COLOR = "#64748b", "#dc2626"
+_HISTOGRAM_BINS = 100
+# Width over height. All views are equally high, unless the scan is so thin a slab that they would not fit.
+_VIEW_ASPECT_RANGE = (0.5, 2)
+_VIEW_INCHES, _VIEW_WITH_TITLE_INCHES = 3.5, 3.8
+# Where the letters of `Plane.sides` stand, as fractions of a view from its lower left corner.
+_SIDE_PLACES = ((0.04, 0.5), (0.96, 0.5), (0.5, 0.95), (0.5, 0.05))
+_SIDE_BACKGROUND = {"facecolor": "black", "alpha": 0.6, "linewidth": 0, "pad": 1.5}
+# False positives a scan: the seven rates whose mean sensitivity is LUNA16's score.
+_FROC_TICKS = {1 / 8: "1/8", 1 / 4: "1/4", 1 / 2: "1/2", 1: "1", 2: "2", 4: "4", 8: "8"}
+_FROC_POINTS = 400
 
 
 class _ShownFigure(Figure):
@@ -33,10 +51,15 @@ class _ShownFigure(Figure):
         return content.getvalue()
 
 
-def new_figure(rows: int = 1, columns: int = 1, size: tuple[float, float] = (5, 4.2)) -> tuple[Figure, Any]:
+def new_figure(
+    rows: int = 1,
+    columns: int = 1,
+    size: tuple[float, float] = (5, 4.2),
+    width_ratios: Sequence[float] | None = None,
+) -> tuple[Figure, Any]:
     """A figure of ``size`` inches and its axes, as ``pyplot.subplots`` gives them, without pyplot's state."""
-    figure = _ShownFigure(size, dpi=120, layout="constrained")
-    axes = figure.subplots(rows, columns)
+    figure = _ShownFigure(size, dpi=_DPI, layout="constrained")
+    axes = figure.subplots(rows, columns, width_ratios=width_ratios)
     for plot in figure.axes:
         plot.spines[["top", "right"]].set_visible(False)
     return figure, axes
@@ -51,7 +74,7 @@ def plain(text: object) -> str:
 def plot_scan(
     scan: Scan,
     lungs: np.ndarray | None = None,
-    nodules: Sequence["Nodule"] = (),
+    nodules: Sequence[Nodule] = (),
     *,
     mask: np.ndarray | None = None,
     point_mm: Triple | None = None,
@@ -64,58 +87,89 @@ def plot_scan(
     lungs : ndarray, optional
         Labels as `segment_lungs` gives them.
     nodules : sequence of Nodule
-        Those that the slices cut are outlined, and numbered from 1.
+        Those that the slices cut are outlined, and numbered from 1. A `Finding` shows its own number.
     mask : ndarray, optional
         Any other region on the scan's grid.
     point_mm : tuple of float, optional
         Patient (x, y, z). By default the centre of the first nodule, else of ``mask``, else of the scan.
+    window_hu : tuple of float
+        The values shown as black and as white.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
     """
-    layers = [(lungs, label, colour) for label, colour in LUNG_COLOURS.items() if lungs is not None]
+    # Each is a volume, the value in it that is outlined, and a color.
+    layers = [] if lungs is None else [(lungs, label, color) for label, color in LUNG_COLORS.items()]
     if mask is not None:
-        layers.append((np.asarray(mask, bool), True, "#f472b6"))
-    for volume, *_ in layers:
+        mask = np.asarray(mask, bool)
+        layers.append((mask, True, _MASK_COLOR))
+    for volume, _, _ in layers:
         if volume.shape != scan.hu.shape:
-            raise InputError(f"An overlay's shape is {volume.shape}, but the scan's is {scan.hu.shape}.")
-    if point_mm is None and nodules:
-        point_mm = nodules[0].center_mm
-    elif point_mm is None:
-        marked = np.argwhere(mask) if mask is not None and np.any(mask) else np.array([scan.hu.shape]) // 2
-        point_mm = tuple(scan.to_world(marked.mean(axis=0)))
-    voxel = nearest_voxel(scan, point_mm)
+            raise InputError(
+                f"An overlay's shape is {volume.shape}, but the scan's is {scan.hu.shape}. "
+                "Pass masks on the scan's grid."
+            )
+    voxel = nearest_voxel(scan, _point_of_interest(scan, nodules, mask) if point_mm is None else point_mm)
 
     planes = PLANES if len(scan.hu) > 1 else (AXIAL,)
-    # All equally high, unless the scan is so thin a slab that they would not fit.
-    aspects = [float(np.clip(np.divide(*plane.size_mm(scan)), 0.5, 2)) for plane in planes]
-    figure, _ = new_figure(1, len(planes), (3.5 * sum(aspects), 3.8))
-    figure.axes[0].get_gridspec().set_width_ratios(aspects)  # type: ignore[union-attr]
+    aspects = [float(np.clip(np.divide(*plane.size_mm(scan)), *_VIEW_ASPECT_RANGE)) for plane in planes]
+    size = _VIEW_INCHES * sum(aspects), _VIEW_WITH_TITLE_INCHES
+    figure, _ = new_figure(1, len(planes), size, width_ratios=aspects)
     for plot, plane in zip(figure.axes, planes, strict=True):
-        index, pixel, (width, height) = voxel[plane.normal], plane.pixel_mm(scan), plane.size_mm(scan)
-        low, high = window_hu
-        picture = plane.pictures(scan.hu)[index]
-        plot.imshow(
-            picture, "gray", vmin=low, vmax=high, extent=(0, width, height, 0), interpolation="bilinear"
-        )
-        for volume, label, colour in layers:
-            _outline(plot, outlines(plane.pictures(volume)[index] == label, pixel), colour)
-        for number, nodule in enumerate(nodules, 1):
-            if nodule.box[plane.normal].start <= index < nodule.box[plane.normal].stop:
-                _outline(plot, outlines(plane.pictures(nodule.full_mask(scan))[index], pixel), NODULE_COLOUR)
-                x, y = plane.place_mm(scan, nodule.center_mm) + np.array([1, -1]) * (nodule.diameter_mm / 2)
-                plot.text(x, y, str(number), color=NODULE_COLOUR, weight="bold")
-        box = {"facecolor": "black", "alpha": 0.6, "linewidth": 0, "pad": 1.5}
-        for letter, (x, y) in zip(
-            plane.sides, [(0.04, 0.5), (0.96, 0.5), (0.5, 0.95), (0.5, 0.05)], strict=True
-        ):
-            plot.text(
-                x, y, letter, color="white", ha="center", va="center", transform=plot.transAxes, bbox=box
-            )
-        plot.set_title(f"{plane.name}, {plane.position(scan, index)}", size=11)
-        plot.set_axis_off()
+        index = voxel[plane.normal]
+        _draw_slice(plot, scan, plane, index, window_hu)
+        for volume, label, color in layers:
+            _outline(plot, outlines(plane.pictures(volume)[index] == label, plane.pixel_mm(scan)), color)
+        _draw_nodules(plot, scan, plane, index, nodules)
+        _draw_sides(plot, plane)
     return figure
 
 
-def _outline(plot: Axes, lines: list[np.ndarray], colour: str) -> None:
-    plot.add_collection(LineCollection(lines, colors=colour, linewidths=1), autolim=False)
+def _point_of_interest(scan: Scan, nodules: Sequence[Nodule], mask: np.ndarray | None) -> Triple:
+    if nodules:
+        return nodules[0].center_mm
+    if mask is not None and mask.any():
+        box = bounding_box(mask)
+        return scan.size_of(box, mask[box]).center_mm
+    x, y, z = scan.to_world(np.array(scan.hu.shape) // 2).tolist()
+    return x, y, z
+
+
+def _draw_slice(plot: Axes, scan: Scan, plane: Plane, index: int, window_hu: tuple[float, float]) -> None:
+    """The plot's coordinates become (right, down) mm from the picture's top left corner."""
+    (low, high), (width, height) = window_hu, plane.size_mm(scan)
+    picture = plane.pictures(scan.hu)[index]
+    plot.imshow(picture, "gray", vmin=low, vmax=high, extent=(0, width, height, 0), interpolation="bilinear")
+    plot.set_title(f"{plane.name}, {plane.position(scan, index)}", size=11)
+    plot.set_axis_off()
+
+
+def _draw_nodules(plot: Axes, scan: Scan, plane: Plane, index: int, nodules: Sequence[Nodule]) -> None:
+    for number, nodule in numbered(nodules):
+        if nodule.box[plane.normal].start <= index < nodule.box[plane.normal].stop:
+            section = plane.pictures(nodule.full_mask(scan))[index]
+            _outline(plot, outlines(section, plane.pixel_mm(scan)), NODULE_COLOR)
+            (right, down), radius = plane.place_mm(scan, nodule.center_mm), nodule.diameter_mm / 2
+            plot.text(right + radius, down - radius, str(number), color=NODULE_COLOR, weight="bold")
+
+
+def _draw_sides(plot: Axes, plane: Plane) -> None:
+    for letter, (x, y) in zip(plane.sides, _SIDE_PLACES, strict=True):
+        plot.text(
+            x,
+            y,
+            letter,
+            color="white",
+            ha="center",
+            va="center",
+            transform=plot.transAxes,
+            bbox=_SIDE_BACKGROUND,
+        )
+
+
+def _outline(plot: Axes, lines: list[np.ndarray], color: str) -> None:
+    plot.add_collection(LineCollection(lines, colors=color, linewidths=1), autolim=False)
 
 
 def plot_kapur_steps(
@@ -128,6 +182,14 @@ def plot_kapur_steps(
     """Shan and Rezaei's four panels: a slice, its histogram, its Kapur mask, and that after morphology.
 
     ``region`` is the mask that `threshold_kapur` was given: the histogram counts only its pixels.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    References
+    ----------
+    Shan and Rezaei, Comput Intell Neurosci 2021. doi:10.1155/2021/6078524
     """
     image = np.asarray(image)
     if image.ndim != 2:
@@ -142,14 +204,19 @@ def plot_kapur_steps(
         plot.set_title(title)
         plot.set_axis_off()
     values = image.ravel() if region is None else image[np.asarray(region, bool)]
-    histogram.stairs(*np.histogram(values, 100), fill=True, color="#64748b")
-    histogram.axvline(threshold, color="#dc2626")
+    histogram.stairs(*np.histogram(values, _HISTOGRAM_BINS), fill=True, color=_HISTOGRAM_COLOR)
+    histogram.axvline(threshold, color=_THRESHOLD_COLOR)
     histogram.set(title=f"(b) Histogram, threshold {threshold:.4g}", xlabel="Value", ylabel="Pixels")
     return figure
 
 
 def plot_glcm(matrix: ArrayLike) -> Figure:
-    """A grey-level co-occurrence matrix as probabilities, with levels from 1. A stack of them is summed."""
+    """A grey-level co-occurrence matrix as probabilities, with levels from 1. A stack of them is summed.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     matrix = np.asarray(matrix, float)
     if matrix.ndim not in (2, 3) or matrix.shape[-1] != matrix.shape[-2] or not matrix.sum() > 0:
         raise InputError(f"matrix: its shape is {matrix.shape}. Pass a square matrix with some counts in it.")
@@ -168,12 +235,16 @@ def plot_glcm(matrix: ArrayLike) -> Figure:
 
 
 def plot_roc(curves: "Roc | Mapping[str, Roc]") -> Figure:
-    """One ROC curve or several named ones, with the convex hull of the first."""
+    """One ROC curve or several named ones, with the convex hull of the first.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
     figure, plot = new_figure(size=(5, 4.8))
-    plot.plot([0, 1], [0, 1], ":", color="#94a3b8")
-    for order, (name, curve) in enumerate(
-        (curves if isinstance(curves, Mapping) else {"ROC": curves}).items()
-    ):
+    plot.plot([0, 1], [0, 1], ":", color=GUIDE_COLOR)
+    named = curves if isinstance(curves, Mapping) else {"ROC": curves}
+    for order, (name, curve) in enumerate(named.items()):
         x, y = curve.false_positive_rate, curve.true_positive_rate
         plot.plot(x, y, color=f"C{order}", label=f"{plain(name)} (AUC {curve.auc:.3f})")
         if order == 0:
@@ -185,16 +256,25 @@ def plot_roc(curves: "Roc | Mapping[str, Roc]") -> Figure:
 
 
 def plot_froc(curves: "Froc | Mapping[str, Froc]") -> Figure:
-    """One FROC curve or several named ones, from 1/8 to 8 false positives a scan."""
+    """One FROC curve or several named ones, from 1/8 to 8 false positives a scan.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    References
+    ----------
+    Setio et al., Med Image Anal 2017: LUNA16, whose range and score (CPM) these are.
+    """
     figure, plot = new_figure()
-    for name, curve in (curves if isinstance(curves, Mapping) else {"FROC": curves}).items():
-        rates = np.geomspace(1 / 8, 8, 400)
+    named = curves if isinstance(curves, Mapping) else {"FROC": curves}
+    limits = min(_FROC_TICKS), max(_FROC_TICKS)
+    rates = np.geomspace(*limits, _FROC_POINTS)
+    for name, curve in named.items():
         sensitivity = curve.sensitivity_at(rates.tolist())
         plot.plot(rates, sensitivity, label=f"{plain(name)} (CPM {curve.cpm:.3f})")
-    plot.set(
-        xscale="log", xlim=(1 / 8, 8), ylim=(0, 1.02), xlabel="False positives a scan", ylabel="Sensitivity"
-    )
-    plot.set_xticks(2.0 ** np.arange(-3, 4), ["1/8", "1/4", "1/2", "1", "2", "4", "8"])
+    plot.set(xscale="log", xlim=limits, ylim=(0, 1.02), xlabel="False positives a scan", ylabel="Sensitivity")
+    plot.set_xticks(list(_FROC_TICKS), list(_FROC_TICKS.values()))
     plot.minorticks_off()
     plot.grid(alpha=0.3)
     plot.legend(loc="lower right", frameon=False)

@@ -1,40 +1,67 @@
 """The pictures of the scan report, as JPEGs and SVG paths. Matplotlib would take longer than the analysis."""
 
 import io
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from PIL import Image
 
-from ctlung.boxes import bounding_box
+from ctlung.boxes import bounding_box, box_between, corner_of, grown, margin_voxels, reframed
+from ctlung.nodules.finding import numbered
 from ctlung.nodules.nodule import Nodule
 from ctlung.preprocessing import LUNG_WINDOW_HU, apply_window, resize
 from ctlung.report.rendering import data_url
-from ctlung.report.views import AXIAL, LUNG_COLOURS, NODULE_COLOUR, Plane, nearest_voxel, outlines
+from ctlung.report.views import AXIAL, LUNG_COLORS, NODULE_COLOR, Plane, nearest_voxel, outlines
 from ctlung.scan import Scan
 
 WINDOWS_HU = {"lung": LUNG_WINDOW_HU, "tissue": (-160.0, 240.0)}
 
-_CHEST_WALL_MM = 25
-_LABEL_ROOM_MM = 15
-_MIN_FIELD_MM = 48
 _MAX_PIXELS = 512  # along a side of one picture
+_JPEG_QUALITY = 93
+_WHOLE_SLICE_JPEG_QUALITY = 80  # it is large, and shown reduced
+_SCALE_BARS_MM = (0, 1, 2, 5, 10, 20, 50)
+_MIN_SCALE_BARS_IN_VIEW = 3.5
+
 _PROJECTED_EVERY_MM = 2.5
+_PROJECTED_RANGE_HU = (-1000, 1500)  # so that metal and padding cast no shadow of their own
+# A projection's window covers these percentiles over the lungs, and these fractions of that span beyond.
+_LUNG_PERCENTILES = (0.5, 99.5)
+_DARKER_FRACTION, _BRIGHTER_FRACTION = 0.2, 0.25
+_WINDOW_PADDING_HU = 1  # gives an even picture a window too
+
+_CHEST_WALL_MM = 25
+_SLICES_FOR_EXTENT = 16  # are enough to tell how far the lungs reach
+
+_MIN_FIELD_MM = 48
+_FIELD_RADII = 3  # a close-up's side, in the outline's greatest reach from its centre
+# Keeps neighbouring frames, which the browser blends at their seam, out of view.
+_SEAM_VOXELS = 2
+
+_CIRCLE_GAP_MM = 4  # between a finding and its circle
+_DIAGONAL_FRACTION = 0.7  # of the radius: how far along each axis a circle's diagonal points lie
+_NUMBER_GAP_MM = 5  # from there to its number
+_NUMBER_ROOM_MM = 15  # numbers farther apart than this do not crowd each other
+_CORNERS = np.array([(1, -1), (-1, -1), (1, 1), (-1, 1)])  # (right, down), the preferred one first
 
 
 @dataclass(frozen=True)
 class Mark:
+    """A numbered circle around a finding. Places are (right, down) mm from the frame's top left corner."""
+
     number: int
-    centre: list[float]
+    center: list[float]
     radius: float
     label: list[float]
 
 
 @dataclass(frozen=True)
 class Frame:
+    """What goes with one picture of a panel."""
+
     caption: str
-    outlines: dict[str, str]  # SVG paths by colour
+    outlines: dict[str, str]  # SVG paths by color
 
 
 @dataclass(frozen=True)
@@ -52,22 +79,31 @@ class Panel:
 
     @property
     def scale_bar_mm(self) -> int:
-        return max(length for length in (0, 1, 2, 5, 10, 20, 50) if length <= self.view[2] / 3.5)
+        _, _, width_mm, _ = self.view
+        return max(length for length in _SCALE_BARS_MM if length <= width_mm / _MIN_SCALE_BARS_IN_VIEW)
 
 
 def projection(scan: Scan, lungs: np.ndarray, nodules: Sequence[Nodule], plane: Plane, title: str) -> Panel:
     """The scan as a radiograph would show it, with the lungs' silhouettes and every finding."""
     step = max(int(_PROJECTED_EVERY_MM / scan.spacing_mm[plane.normal]), 1)
     hu, labels = plane.pictures(scan.hu)[::step], plane.pictures(lungs)[::step]
-    shadow = np.clip(hu, -1000, 1500).mean(axis=0, dtype=np.float32)
-    present = np.bitwise_or.reduce(labels, axis=0)
-    silhouettes = {colour: present & label > 0 for label, colour in LUNG_COLOURS.items()}
-    low, high = np.percentile(shadow[present > 0] if present.any() else shadow, (0.5, 99.5))
-    image = _jpeg(shadow[None], (low - 0.2 * (high - low) - 1, high + 0.25 * (high - low) + 1))
+    shadow = np.clip(hu, *_PROJECTED_RANGE_HU).mean(axis=0, dtype=np.float32)
+    # The lungs' labels, 1 and 2, are separate bits, so one pass through the volume finds both silhouettes.
+    lung_bits = np.bitwise_or.reduce(labels, axis=0)
+    silhouettes = {color: (lung_bits & label) != 0 for label, color in LUNG_COLORS.items()}
+    image = _jpeg(shadow[None], _window_for(shadow[lung_bits != 0] if lung_bits.any() else shadow))
     size = plane.size_mm(scan).tolist()
     frame = Frame("", _paths(silhouettes, plane.pixel_mm(scan)))
-    marks = _marks(scan, plane, nodules)
+    marks = _marks(scan, plane, numbered(nodules))
     return Panel(title, plane.sides, size, [0, 0, *size], {"any": image}, [frame], marks=marks)
+
+
+def _window_for(lung_shadow_hu: np.ndarray) -> tuple[float, float]:
+    low, high = np.percentile(lung_shadow_hu, _LUNG_PERCENTILES)
+    return (
+        low - _DARKER_FRACTION * (high - low) - _WINDOW_PADDING_HU,
+        high + _BRIGHTER_FRACTION * (high - low) + _WINDOW_PADDING_HU,
+    )
 
 
 def whole_slice(scan: Scan, lungs: np.ndarray, number: int = 0, nodule: Nodule | None = None) -> Panel:
@@ -76,84 +112,84 @@ def whole_slice(scan: Scan, lungs: np.ndarray, number: int = 0, nodule: Nodule |
         slices = bounding_box(lungs)[0] if lungs.any() else slice(0, len(lungs))
         index, marks = (slices.start + slices.stop) // 2, []
     else:
-        index, marks = nearest_voxel(scan, nodule.center_mm)[0], _marks(scan, AXIAL, [nodule], number)
-    masks = {colour: lungs[index] == label for label, colour in LUNG_COLOURS.items()}
+        index, marks = nearest_voxel(scan, nodule.center_mm)[0], _marks(scan, AXIAL, [(number, nodule)])
+    masks = {color: lungs[index] == label for label, color in LUNG_COLORS.items()}
     frame = Frame(AXIAL.position(scan, index), _paths(masks, AXIAL.pixel_mm(scan)))
-    images = {name: _jpeg(scan.hu[index, None], window, quality=80) for name, window in WINDOWS_HU.items()}
+    hu = scan.hu[index, None]
+    images = {name: _jpeg(hu, window, _WHOLE_SLICE_JPEG_QUALITY) for name, window in WINDOWS_HU.items()}
     size = AXIAL.size_mm(scan).tolist()
     return Panel("Slice", AXIAL.sides, size, _around_lungs(scan, lungs), images, [frame], marks=marks)
 
 
 def _around_lungs(scan: Scan, lungs: np.ndarray) -> list[float]:
-    """An axial square that shows the lungs and the chest wall, however wide the scanner's field was."""
-    shadow = lungs[:: len(lungs) // 16 + 1].max(axis=0) > 0
-    rows, columns = bounding_box(shadow if shadow.any() else ~shadow)
-    low, high = np.array([[columns.start, rows.start], [columns.stop, rows.stop]]) * AXIAL.pixel_mm(scan)
-    side = float(min((high - low).max() + 2 * _CHEST_WALL_MM, AXIAL.size_mm(scan).max()))
-    return [*((low + high - side) / 2).tolist(), side, side]
+    """The view of an axial square that shows the lungs and the chest wall, however wide the field was."""
+    shadow = lungs[:: len(lungs) // _SLICES_FOR_EXTENT + 1].max(axis=0) > 0
+    rows, columns = bounding_box(shadow if shadow.any() else np.ones_like(shadow))
+    low_mm = np.array([columns.start, rows.start]) * AXIAL.pixel_mm(scan)
+    high_mm = np.array([columns.stop, rows.stop]) * AXIAL.pixel_mm(scan)
+    side_mm = float(min((high_mm - low_mm).max() + 2 * _CHEST_WALL_MM, AXIAL.size_mm(scan).max()))
+    return [*((low_mm + high_mm - side_mm) / 2).tolist(), side_mm, side_mm]
 
 
-def close_up(scan: Scan, nodule: Nodule, plane: Plane, most_frames: int) -> Panel:
+def close_up(scan: Scan, nodule: Nodule, plane: Plane, max_frames: int) -> Panel:
     """A square around a finding, in every picture that cuts it and one more on each side."""
-    shape, spacing = np.array(scan.hu.shape), np.array(scan.spacing_mm)
-    centre = np.array(nearest_voxel(scan, nodule.center_mm))
-    cut = np.argwhere(nodule.mask) + [part.start for part in nodule.box]
-    side = max(_MIN_FIELD_MM, 3 * float((np.abs(cut - centre) * spacing).max(initial=0)))
-    # The margin keeps neighbouring frames, which the browser blends at their seam, out of view.
-    reach = np.ceil(side / 2 / spacing).astype(int) + 2
-    low, high = np.maximum(centre - reach, 0), np.minimum(centre + reach + 1, shape)
-    part = scan.crop(tuple(map(slice, low, high)))
-    mask = np.zeros(part.hu.shape, bool)
-    mask[tuple((cut - low).T)] = True
+    center = np.array(nearest_voxel(scan, nodule.center_mm))
+    offsets_mm = (np.argwhere(nodule.mask) + corner_of(nodule.box) - center) * scan.spacing_mm
+    side_mm = max(_MIN_FIELD_MM, _FIELD_RADII * float(np.abs(offsets_mm).max()))
+    margins = [margin + _SEAM_VOXELS for margin in margin_voxels(side_mm / 2, scan.spacing_mm)]
+    box = grown(box_between(center, center + 1), margins, scan.hu.shape)
+    part, masks = scan.crop(box), plane.pictures(reframed(nodule.box, nodule.mask, box))
 
-    middle = int((centre - low)[plane.normal])
-    depths = np.append(cut[:, plane.normal] - low[plane.normal], middle)
-    first, last = max(depths.min() - 1, 0), min(depths.max() + 1, part.hu.shape[plane.normal] - 1)
-    step = -(-(last - first + 1) // most_frames)
-    shown = [index for index in range(first, last + 1) if (index - middle) % step == 0]
+    middle = int((center - corner_of(box))[plane.normal])
+    cutting = bounding_box(masks, 1)[0]
+    step = math.ceil((cutting.stop - cutting.start) / max_frames)
+    shown = [index for index in range(cutting.start, cutting.stop) if (index - middle) % step == 0]
 
-    hu, masks = plane.pictures(part.hu)[shown], plane.pictures(mask)
-    size = plane.size_mm(part)
+    hu, pixel_mm = plane.pictures(part.hu)[shown], plane.pixel_mm(part)
     return Panel(
         plane.name,
         plane.sides,
-        size.tolist(),
-        [*(plane.place_mm(part, nodule.center_mm) - side / 2).tolist(), side, side],
+        plane.size_mm(part).tolist(),
+        [*(plane.place_mm(part, nodule.center_mm) - side_mm / 2).tolist(), side_mm, side_mm],
         {name: _jpeg(hu, window) for name, window in WINDOWS_HU.items()},
         [
-            Frame(plane.position(part, i), _paths({NODULE_COLOUR: masks[i]}, plane.pixel_mm(part)))
-            for i in shown
+            Frame(plane.position(part, index), _paths({NODULE_COLOR: masks[index]}, pixel_mm))
+            for index in shown
         ],
         shown.index(middle),
     )
 
 
-def _marks(scan: Scan, plane: Plane, nodules: Sequence[Nodule], first: int = 1) -> list[Mark]:
+def _marks(scan: Scan, plane: Plane, nodules: Sequence[tuple[int, Nodule]]) -> list[Mark]:
     """Circles around findings, each numbered at the corner that is clearest of the numbers before it."""
     marks: list[Mark] = []
-    for number, nodule in enumerate(nodules, first):
-        centre, radius = plane.place_mm(scan, nodule.center_mm), nodule.diameter_mm / 2 + 4
-        corners = centre + (0.7 * radius + 5) * np.array([(1, -1), (-1, -1), (1, 1), (-1, 1)])
+    for number, nodule in nodules:
+        center, radius = plane.place_mm(scan, nodule.center_mm), nodule.diameter_mm / 2 + _CIRCLE_GAP_MM
+        corners = center + (_DIAGONAL_FRACTION * radius + _NUMBER_GAP_MM) * _CORNERS
         taken = np.array([mark.label for mark in marks]).reshape(-1, 1, 2)
-        room = np.linalg.norm(corners - taken, axis=2).min(axis=0, initial=_LABEL_ROOM_MM)
-        marks.append(Mark(number, centre.round(2).tolist(), radius, corners[room.argmax()].round(2).tolist()))
+        room_mm = np.linalg.norm(corners - taken, axis=2).min(axis=0, initial=_NUMBER_ROOM_MM)
+        label = corners[room_mm.argmax()]
+        marks.append(Mark(number, center.round(2).tolist(), radius, label.round(2).tolist()))
     return marks
 
 
 def _paths(masks: dict[str, np.ndarray], pixel_mm: np.ndarray) -> dict[str, str]:
+    """The SVG path around each 2-D mask, by color."""
     return {
-        colour: "".join(
+        color: "".join(
             "M" + " ".join(f"{value:.1f}" for value in line.ravel().tolist()) + "Z"
             for line in outlines(mask, pixel_mm)
         )
-        for colour, mask in masks.items()
+        for color, mask in masks.items()
     }
 
 
-def _jpeg(frames: np.ndarray, window: tuple[float, float], quality: int = 93) -> str:
+def _jpeg(frames: np.ndarray, window_hu: tuple[float, float], quality: int = _JPEG_QUALITY) -> str:
+    """A data URL of ``frames``, shaped (frame, row, column), one below the other."""
     if max(frames.shape[1:]) > _MAX_PIXELS:
         frames = resize(frames, np.minimum(frames.shape[1:], _MAX_PIXELS).tolist())
-    grey = (apply_window(frames, window) * 255 + 0.5).astype(np.uint8)
+    # Adding a half rounds to the nearest grey level.
+    grey = (apply_window(frames, window_hu) * 255 + 0.5).astype(np.uint8)
     content = io.BytesIO()
     Image.fromarray(grey.reshape(-1, grey.shape[2])).save(content, "JPEG", quality=quality)
     return data_url(content.getvalue(), "image/jpeg")

@@ -1,14 +1,16 @@
 """One scan's report: a single HTML page that needs nothing beside it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from ctlung.nodules.finding import numbered
+from ctlung.nodules.malignancy.assessment import Assessment, Driver
 from ctlung.nodules.nodule import Nodule
-from ctlung.report.panels import WINDOWS_HU, close_up, projection, whole_slice
+from ctlung.report.panels import WINDOWS_HU, Panel, close_up, projection, whole_slice
 from ctlung.report.rendering import render
-from ctlung.report.views import CORONAL, LUNG_COLOURS, PLANES, SAGITTAL
+from ctlung.report.views import CORONAL, LUNG_COLORS, PLANES, SAGITTAL
 from ctlung.scan import Scan
 
 _MAX_DRIVERS = 6
@@ -16,18 +18,17 @@ _MAX_FRAMES = 48
 _MIN_PROJECTED_MM = 50  # a thinner slab would show as a line
 # A whole ranking has hundreds of findings. Past this many, each gets only its three central views.
 _MAX_IN_FULL = 20
+_MM3_PER_LITRE = 1e6
 
 
-@dataclass(frozen=True)
-class Assessment:
-    """What a malignancy model made of one nodule.
+class _Card(NamedTuple):
+    """One finding's part of the page."""
 
-    Each of the ``drivers`` is a feature's name, its value, and how far it moved the log-odds of malignancy.
-    """
-
-    malignancy: float
-    label: str
-    drivers: Sequence[tuple[str, float, float]] = ()
+    number: int
+    nodule: Nodule
+    assessment: Assessment
+    panels: list[Panel]
+    drivers: list[Driver]
 
 
 def scan_page(
@@ -36,36 +37,47 @@ def scan_page(
     nodules: Sequence[Nodule],
     assessments: Sequence[Assessment],
     about: Mapping[str, object] | None = None,
+    *,
+    searched: bool = True,
 ) -> str:
-    """The report's HTML. ``assessments`` follow ``nodules``; ``about`` lists the settings that made them."""
+    """The report's HTML, with an assessment for each of the nodules.
+
+    ``about`` lists the settings that made them, and ``searched`` says whether a detector did.
+    """
     lungs = np.asarray(lungs, np.uint8)
-    findings = []
-    for number, (nodule, assessment) in enumerate(zip(nodules, assessments, strict=True), 1):
-        in_full = number <= _MAX_IN_FULL
-        panels = [close_up(scan, nodule, plane, _MAX_FRAMES if in_full else 1) for plane in PLANES]
-        if in_full:
-            panels.insert(0, whole_slice(scan, lungs, number, nodule))
-        drivers = [driver for driver in assessment.drivers if abs(driver[2]) > 0]
-        drivers.sort(key=lambda driver: -abs(driver[2]))
-        findings.append((nodule, assessment, panels, drivers[:_MAX_DRIVERS]))
+    cards: list[_Card] = []
+    for (number, nodule), assessment in zip(numbered(nodules), assessments, strict=True):
+        if len(cards) < _MAX_IN_FULL:
+            panels = [whole_slice(scan, lungs, number, nodule)]
+            panels += [close_up(scan, nodule, plane, _MAX_FRAMES) for plane in PLANES]
+        else:
+            panels = [close_up(scan, nodule, plane, 1) for plane in PLANES]
+        cards.append(_Card(number, nodule, assessment, panels, _strongest(assessment.drivers)))
 
     overview = []
     if len(scan.hu) * scan.spacing_mm[0] >= _MIN_PROJECTED_MM:
         views = {"From the front": CORONAL, "From the left": SAGITTAL}
         overview = [projection(scan, lungs, nodules, plane, title) for title, plane in views.items()]
-    if not (overview and findings):
+    if not (overview and cards):
         overview.append(whole_slice(scan, lungs))
     return render(
         "scan.html",
         scan=scan,
-        litres=[_count(lungs, label) * scan.voxel_volume_mm3 / 1e6 for label in LUNG_COLOURS],
-        colours=LUNG_COLOURS,
+        litres=[_count(lungs, label) * scan.voxel_volume_mm3 / _MM3_PER_LITRE for label in LUNG_COLORS],
+        colors=LUNG_COLORS,
         windows=WINDOWS_HU,
         overview=overview,
-        findings=findings,
+        cards=cards,
         about=about or {},
+        searched=searched,
     )
 
 
+def _strongest(drivers: Sequence[Driver]) -> list[Driver]:
+    moving = [Driver(name, value, push) for name, value, push in drivers if abs(push) > 0]
+    return sorted(moving, key=lambda driver: -abs(driver.push))[:_MAX_DRIVERS]
+
+
 def _count(lungs: np.ndarray, label: int) -> int:
+    """The voxels with this label, counted slice by slice, which needs no second volume."""
     return sum(int(np.count_nonzero(labels == label)) for labels in lungs)

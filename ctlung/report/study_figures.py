@@ -7,19 +7,26 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from ctlung.report.figures import new_figure, plain
+from ctlung.report.figures import GUIDE_COLOR, new_figure, plain
+
+_DARK_CELL_FRACTION = 0.6  # a darker cell needs white text
+_MAX_LEVEL_NAMES = 3  # more class names than this are slanted
+# Areas in points². The markers of a panel share one area, so that many of them do not hide each other.
+_ALL_MARKERS_AREA = 6000
+_MARKER_AREA_RANGE = (2, 16)
+_LEGEND_MARKER_AREA = 24
 
 
 def plot_confusion(confusion: np.ndarray, classes: Sequence[str]) -> Figure:
-    """Counts, shaded by their share of the true class."""
+    """Counts, shaded by their fraction of the true class."""
     figure, plot = new_figure(size=(5, 4.8))
-    shares = confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
-    plot.imshow(shares, "Blues", vmin=0, vmax=1)
+    fractions = confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
+    plot.imshow(fractions, "Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(confusion):
-        colour = "white" if shares[row, column] > 0.6 else "black"
-        plot.text(column, row, str(count), ha="center", va="center", color=colour)
+        color = "white" if fractions[row, column] > _DARK_CELL_FRACTION else "black"
+        plot.text(column, row, str(count), ha="center", va="center", color=color)
     names = list(map(plain, classes))
-    plot.set_xticks(range(len(names)), names, rotation=0 if len(names) < 4 else 45)
+    plot.set_xticks(range(len(names)), names, rotation=0 if len(names) <= _MAX_LEVEL_NAMES else 45)
     plot.set_yticks(range(len(names)), names)
     plot.set(xlabel="Predicted", ylabel="True")
     return figure
@@ -30,7 +37,7 @@ def plot_convergence(searches: Mapping[tuple[str, str], Sequence[np.ndarray]]) -
     figure, _ = new_figure(1, len(searches), (5 * len(searches), 4))
     for plot, ((across, up), (*folds, final)) in zip(figure.axes, searches.items(), strict=True):
         for fold, curve in enumerate(folds):
-            plot.plot(curve, color="#94a3b8", linewidth=1, label=None if fold else "Training folds")
+            plot.plot(curve, color=GUIDE_COLOR, linewidth=1, label="Training folds" if fold == 0 else None)
         plot.plot(final, color="C0", linewidth=2, label="Final model")
         plot.set(xlabel=across, ylabel=up)
         plot.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -42,12 +49,14 @@ def plot_scatter(panels: Sequence[tuple[str, str, str, ArrayLike]], labels: Arra
     """Points coloured by class. A panel is (title, x label, y label, points shaped (rows, 2))."""
     labels = np.asarray(labels)
     figure, _ = new_figure(1, len(panels), (4.4 * len(panels), 4))
-    size = np.clip(6000 / len(labels), 2, 16)
+    area = np.clip(_ALL_MARKERS_AREA / len(labels), *_MARKER_AREA_RANGE)
     for plot, (title, across, up, points) in zip(figure.axes, panels, strict=True):
         for name in np.unique(labels):
             x, y = np.asarray(points)[labels == name].T
-            plot.scatter(x, y, s=size, alpha=0.6, linewidths=0)
+            plot.scatter(x, y, s=area, alpha=0.6, linewidths=0)
         plot.set(title=plain(title), xlabel=plain(across), ylabel=plain(up))
     first = figure.axes[0]
-    first.legend(first.collections, map(plain, np.unique(labels)), markerscale=(24 / size) ** 0.5)
+    first.legend(
+        first.collections, map(plain, np.unique(labels)), markerscale=np.sqrt(_LEGEND_MARKER_AREA / area)
+    )
     return figure

@@ -17,12 +17,19 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _HALF_PAGE_INCHES = 7
+_FIGURE_DPI = 130
+# A number outside this range has an exponent. Within it, a larger one has fewer decimals.
+_MIN_PLAIN, _MAX_PLAIN = 0.001, 1e9
+_NO_DECIMALS_FROM = 1000
+_ONE_DECIMAL_FROM = 2
 # A number that comes as text, such as "0.893 (0.861 to 0.923)", still sorts as a number.
 _WRITTEN_NUMBER = re.compile(r"(-?\d+(?:\.\d+)?(?:e[-+]\d+)?)(?:\s\((\S+\sto\s\S+)\))?")
 
 
 @dataclass(frozen=True)
 class _Cell:
+    """What a cell shows, and the ``number`` that it sorts by."""
+
     text: str
     number: float | None = None
     link: str = ""
@@ -64,6 +71,7 @@ def study_page(
 
 
 def _table(table: pd.DataFrame) -> dict[str, Any]:
+    """The ``columns`` as (name, whether it holds numbers), and the ``rows`` of cells."""
     if any(table.index.names) or not pd.api.types.is_integer_dtype(table.index):
         table = table.reset_index(names=[name or "" for name in table.index.names], allow_duplicates=True)
     rows = [[_cell(value) for value in row] for row in table.itertuples(index=False)]
@@ -79,14 +87,14 @@ def _cell(value: Any) -> _Cell:
     if isinstance(value, bool) or not isinstance(value, Real):
         return _Cell(str(value))
     number = float(value)
-    if pd.api.types.is_integer(value) or 1000 <= abs(number) < 1e9:
+    if pd.api.types.is_integer(value) or _NO_DECIMALS_FROM <= abs(number) < _MAX_PLAIN:
         return _Cell(f"{number:.0f}", number)
-    if abs(number) >= 1e9 or 0 < abs(number) < 0.001:
+    if abs(number) >= _MAX_PLAIN or 0 < abs(number) < _MIN_PLAIN:
         return _Cell(f"{number:.2e}", number)
-    return _Cell(f"{number:.1f}" if abs(number) >= 2 else f"{number:.3f}", number)
+    return _Cell(f"{number:.1f}" if abs(number) >= _ONE_DECIMAL_FROM else f"{number:.3f}", number)
 
 
 def _png(figure: "Figure") -> str:
     content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=130)
+    figure.savefig(content, format="png", dpi=_FIGURE_DPI)
     return data_url(content.getvalue(), "image/png")

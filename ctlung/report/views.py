@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import contourpy
 import numpy as np
 
-from ctlung.boxes import bounding_box
+from ctlung.boxes import bounding_box, corner_of
 from ctlung.scan import Scan
 
-LUNG_COLOURS = {1: "#38bdf8", 2: "#4ade80"}
-NODULE_COLOUR = "#f97316"
+LUNG_COLORS = {1: "#38bdf8", 2: "#4ade80"}
+NODULE_COLOR = "#f97316"
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,12 @@ class Plane:
         return np.array([scan.spacing_mm[self.across], scan.spacing_mm[self.down]])
 
     def size_mm(self, scan: Scan) -> np.ndarray:
+        """Width and height of a picture."""
         return self.pixel_mm(scan) * [scan.hu.shape[self.across], scan.hu.shape[self.down]]
 
     def place_mm(self, scan: Scan, point_mm: np.ndarray | tuple[float, ...]) -> np.ndarray:
         """How far right of and below the picture's top left corner a patient point lies."""
-        index = scan.to_index(point_mm) + 0.5
+        index = scan.to_index(point_mm) + 0.5  # from the first voxel's corner, not its centre
         row = scan.hu.shape[0] - index[0] if self.is_upright else index[self.down]
         return self.pixel_mm(scan) * [index[self.across], row]
 
@@ -59,6 +60,7 @@ PLANES = (AXIAL, CORONAL, SAGITTAL)
 
 
 def nearest_voxel(scan: Scan, point_mm: np.ndarray | tuple[float, ...]) -> list[int]:
+    """The (slice, row, column) in the scan that is nearest to a patient point."""
     return np.clip(np.rint(scan.to_index(point_mm)), 0, np.array(scan.hu.shape) - 1).astype(int).tolist()
 
 
@@ -66,7 +68,9 @@ def outlines(mask: np.ndarray, pixel_mm: np.ndarray) -> list[np.ndarray]:
     """Closed lines around a 2-D mask, each as (right, down) mm from the picture's top left corner."""
     if not mask.any():
         return []
-    rows, columns = bounding_box(mask)
-    lines = contourpy.contour_generator(z=np.pad(mask[rows, columns], 1)).lines(0.5)
-    corner = np.array([columns.start, rows.start]) - 0.5
+    box = bounding_box(mask)
+    # The padding closes the lines at the box's edge. They run half way between inside (1) and outside (0).
+    lines = contourpy.contour_generator(z=np.pad(mask[box], 1)).lines(0.5)
+    # One pixel back for the padding, and half a pixel on from its corner to its centre.
+    corner = corner_of(box)[::-1] - 0.5
     return [(line + corner) * pixel_mm for line in lines]

@@ -10,10 +10,11 @@ import SimpleITK as sitk
 
 import ctlung
 from ctlung import InputError
-from ctlung.analysis import result as analyze_scan
+from ctlung.analysis import showing
+from ctlung.analysis.columns import NODULE_COLUMNS
 from ctlung.features import extract_features
 from ctlung.io.dicom.writer import save_dicom
-from ctlung.synthetic import make_chest, sample_path
+from ctlung.synthetic import sample_path
 
 FILES = {"nodules.csv", "features.xlsx", "lungs.nii.gz", "nodules.nii.gz", "report.html", "notes.txt"}
 HOSTILE_ID = "=../<b>x</b>"
@@ -22,16 +23,6 @@ HOSTILE_ID = "=../<b>x</b>"
 def contents(folder):
     files = (file for file in folder.rglob("*") if file.is_file() and ".ctlung" not in file.parts)
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
-
-
-@pytest.fixture(scope="module")
-def result():
-    return ctlung.analyze(sample_path())
-
-
-@pytest.fixture(scope="module")
-def small_scan():
-    return make_chest(spacing_mm=(5, 2.5, 2.5)).scan
 
 
 @pytest.fixture
@@ -92,17 +83,17 @@ def test_an_unmarked_scan_gives_its_best_nodule_or_its_slices(result):
 
 def test_no_findings_is_a_table_with_a_header(small_scan, tmp_path):
     ctlung.analyze(small_scan, min_score=1, luna16=True, output=tmp_path)
-    assert pd.read_csv(tmp_path / "nodules.csv").shape == (0, 17)
+    assert pd.read_csv(tmp_path / "nodules.csv").shape == (0, len(NODULE_COLUMNS))
 
 
 def test_a_failed_save_leaves_earlier_results_whole(result, small_scan, tmp_path, monkeypatch):
     ctlung.analyze(small_scan, output=tmp_path)
     earlier = contents(tmp_path)
 
-    def full_disk(*arguments):
+    def full_disk(*arguments, **keywords):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(analyze_scan, "scan_page", full_disk)
+    monkeypatch.setattr(showing, "scan_page", full_disk)
     with pytest.raises(OSError):
         result.save(tmp_path)
     assert contents(tmp_path) == earlier

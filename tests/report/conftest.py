@@ -7,8 +7,7 @@ import subprocess
 
 import pytest
 
-from ctlung.boxes import bounding_box
-from ctlung.nodules.nodule import measure_nodule
+from ctlung.nodules import describe_nodule
 from ctlung.synthetic import make_chest
 
 FLAGS = (
@@ -31,11 +30,7 @@ def chest():
 
 @pytest.fixture(scope="session")
 def nodules(chest):
-    masks = [chest.nodule_labels == label for label in (1, 2)]
-    return [
-        measure_nodule(chest.scan, bounding_box(mask), mask[bounding_box(mask)], 0.9, side, "solid")
-        for mask, side in zip(masks, ("right", "left"), strict=True)
-    ]
+    return [describe_nodule(chest.scan, chest.nodule_labels == label, chest.lungs, 0.9) for label in (1, 2)]
 
 
 @pytest.fixture

@@ -8,9 +8,10 @@ import pytest
 from PIL import Image
 
 from ctlung import Scan
-from ctlung.nodules.nodule import measure_nodule
+from ctlung.nodules import describe_nodule
+from ctlung.nodules.malignancy.assessment import Assessment
 from ctlung.report.panels import close_up, projection
-from ctlung.report.scan_page import Assessment, scan_page
+from ctlung.report.scan_page import scan_page
 from ctlung.report.views import AXIAL, CORONAL, PLANES, SAGITTAL
 
 MARKUP = '</title></script><img id="planted" src=x onerror="throw 1">{{ 7 * 7 }}'
@@ -30,7 +31,7 @@ def block_in(shape, box):
     hu = np.full(shape, -1000, np.int16)
     hu[box] = 100
     scan = Scan(hu, (2.0, 1.0, 0.5), (10.0, -20.0, 30.0))
-    return scan, measure_nodule(scan, box, np.ones(hu[box].shape, bool), 0.5, "left", "solid")
+    return scan, describe_nodule(scan, hu > 0, score=0.5)
 
 
 def bright_extent(panel, window):
@@ -54,7 +55,7 @@ def test_a_block_at_the_upper_left_front_shows_there(plane, sides, expected):
     panel = projection(scan, np.zeros(scan.hu.shape, np.uint8), [nodule], plane, "")
     assert panel.sides == sides
     assert bright_extent(panel, "any") == pytest.approx(expected, abs=2.1)
-    assert panel.marks[0].centre == pytest.approx(np.reshape(expected, (2, 2)).mean(axis=0))
+    assert panel.marks[0].center == pytest.approx(np.reshape(expected, (2, 2)).mean(axis=0))
 
 
 @pytest.mark.parametrize("plane", PLANES)

@@ -8,14 +8,7 @@ import numpy as np
 
 from ctlung.learning.model import Model
 from ctlung.learning.steps import MIN_PROBABILITY, Fill, Floor, Log, Scale, Step, run_steps
-
-
-class Driver(NamedTuple):
-    """How far the log-odds of malignancy would fall if a feature were that of a typical training nodule."""
-
-    name: str
-    value: float
-    push: float
+from ctlung.nodules.malignancy.assessment import Driver
 
 
 class Trait(NamedTuple):

@@ -14,7 +14,8 @@ from ctlung.features.patch import checked_region
 from ctlung.features.sets import SETS, GlcmSettings, Measurement, sets_of
 from ctlung.learning.model import Model, load_model
 from ctlung.nodules.malignancy.assembly import DEFAULT_THRESHOLD, migrated
-from ctlung.nodules.malignancy.drivers import Driver, find_drivers, traits_of
+from ctlung.nodules.malignancy.assessment import Assessment, Driver
+from ctlung.nodules.malignancy.drivers import find_drivers, traits_of
 from ctlung.nodules.malignancy.features import CORE_PREFIX, CoreMeasurement, nodule_features
 from ctlung.scan import Scan
 
@@ -23,28 +24,6 @@ MODELS = Path(__file__).with_name("models")
 
 # Columns of a feature table that are no features themselves, and the feature that equals each.
 _SAME_AS_FEATURE = {"diameter_mm": "shape_diameter_mm"}
-
-
-@dataclass(frozen=True)
-class Assessment:
-    """What a malignancy model made of one nodule.
-
-    Attributes
-    ----------
-    malignancy : float
-        As `predict_malignancy` gives it.
-    label : str
-        "malignant" from the model's threshold up, and else "benign".
-    drivers : tuple of (name, value, push)
-        As `explain_malignancy` gives them.
-    model_name : str
-        Of the model that made it.
-    """
-
-    malignancy: float
-    label: str
-    drivers: tuple[Driver, ...] = ()
-    model_name: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,64 @@
+"""From outlines to findings: each one's features and malignancy score."""
+
+from dataclasses import fields
+
+import numpy as np
+
+from ctlung.analysis.given import Outlines, lungs_by_side, nodules_by_number, require_scan
+from ctlung.features.sets import Measurement
+from ctlung.inputs.regions import cut_out
+from ctlung.nodules.finding import Finding
+from ctlung.nodules.malignancy.scoring import MalignancyModel, ModelChoice, load_malignancy_model
+from ctlung.nodules.nodule import Nodule
+from ctlung.scan import Scan
+
+
+def assess_nodules(
+    scan: Scan, outlines: Outlines, model: ModelChoice = None, *, lungs: np.ndarray | None = None
+) -> tuple[Finding, ...]:
+    """Number, measure and score outlines. They are kept voxel for voxel, and may overlap.
+
+    Parameters
+    ----------
+    scan : Scan
+    outlines
+        One of these, on the scan's grid:
+
+        - A list of `Nodule` or of masks. They are numbered from 1, but a `Finding` keeps its number.
+        - A dict from number to `Nodule` or mask.
+        - A label volume, whose values are the numbers.
+        - One bool mask, which is one nodule even if it has several pieces.
+    model : optional
+        The malignancy model, as in `predict_malignancy`.
+    lungs : ndarray, optional
+        They give the side of an outline that comes as a mask. Without them, the middle of the field does.
+
+    Returns
+    -------
+    tuple of Finding
+        In the order given. Those that came as masks have a detection ``score`` of NaN.
+
+    Raises
+    ------
+    InputError
+        If an outline is empty or not on the scan's grid, or if two have the same number.
+    """
+    chosen = load_malignancy_model(model)
+    require_scan(scan)
+    scan.require_hu()
+    nodules = nodules_by_number(scan, outlines, None if lungs is None else lungs_by_side(scan, lungs))
+    return tuple(_assess(scan, number, nodule, chosen) for number, nodule in nodules.items())
+
+
+def _assess(scan: Scan, number: int, nodule: Nodule, model: MalignancyModel) -> Finding:
+    near, mask = cut_out(scan, nodule.box, nodule.mask)
+    measurement = Measurement(near, mask)
+    # Taken before the model measures further sets, which are not among the table's columns.
+    features, empty_because = measurement.features(), measurement.empty_because
+    return Finding(
+        **{part.name: getattr(nodule, part.name) for part in fields(Nodule)},
+        number=number,
+        assessment=model.assess(model.measure(near, mask, measurement)),
+        features=features,
+        empty_because=empty_because,
+    )

@@ -1,0 +1,86 @@
+"""A collection's result, as data that cannot be changed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ctlung.analysis.collection.saving import save_collection
+from ctlung.analysis.collection.showing import summary_of
+from ctlung.analysis.collection.store import ScanJob, ScanStore
+from ctlung.analysis.collection.tables import SCANS, joined_rows, scan_rows
+from ctlung.analysis.layout import FAILURES
+from ctlung.analysis.settings import AnalysisSettings
+from ctlung.analysis.tables import NODULES, in_order, workbook_layout
+from ctlung.inputs.regions import Problem
+from ctlung.io.files import PathLike
+from ctlung.io.tables.writing import as_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CollectionAnalysis:
+    """What `analyze` found in several scans. Rows, masks and reports wait on disk, not in memory.
+
+    It cannot be changed, and each table that it gives is a copy.
+
+    Attributes
+    ----------
+    settings : AnalysisSettings
+    problems : tuple
+        The rows of ``failures``.
+    reused : int
+        Scans whose results came from an earlier run.
+    """
+
+    store: ScanStore
+    done: tuple[ScanJob, ...]
+    settings: AnalysisSettings
+    problems: tuple[Problem, ...] = ()
+    reused: int = 0
+
+    def __repr__(self) -> str:
+        return summary_of(self)
+
+    @property
+    def nodules(self) -> "pd.DataFrame":
+        """A DataFrame with one row a finding, over all scans that succeeded."""
+        return self._nodules.copy()
+
+    @property
+    def features(self) -> "pd.DataFrame":
+        """A DataFrame of the same rows with every feature."""
+        return self._features.copy()
+
+    @property
+    def scans(self) -> "pd.DataFrame":
+        """A DataFrame with one row for each scan that succeeded, also if it has no nodule."""
+        return self._scans.copy()
+
+    @property
+    def failures(self) -> "pd.DataFrame":
+        """A DataFrame of the ``path``, ``item`` (the series UID) and ``reason`` of each other scan."""
+        return as_frame(FAILURES, self.problems)
+
+    @cached_property
+    def _nodules(self) -> "pd.DataFrame":
+        return as_frame(NODULES, in_order(NODULES, joined_rows(self, "nodules")))
+
+    @cached_property
+    def _features(self) -> "pd.DataFrame":
+        layout = workbook_layout(self.settings)
+        return as_frame(layout, in_order(layout, joined_rows(self, "nodules")))
+
+    @cached_property
+    def _scans(self) -> "pd.DataFrame":
+        return as_frame(SCANS, in_order(SCANS, scan_rows(self)))
+
+    def save(self, folder: PathLike) -> None:
+        """Write the tables, the index ``report.html``, and under ``scans/`` each scan's own results.
+
+        Returns
+        -------
+        None
+        """
+        save_collection(self, folder)

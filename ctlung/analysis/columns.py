@@ -1,0 +1,110 @@
+"""The columns of ``nodules.csv``.
+
+An entry here is all that a column needs. The tables of a scan and of a collection, the workbook's
+definitions and the manual's dictionary follow from it, and studies know that it is no feature.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from ctlung.analysis.result import Analysis
+    from ctlung.nodules.finding import Finding
+
+
+class NoduleColumn(NamedTuple):
+    """A column, whose ``type`` is str, int or float. A ``value`` of None leaves the cell empty."""
+
+    name: str
+    type: type
+    unit: str
+    meaning: str
+    value: Callable[["Finding", "Analysis"], object]
+
+
+# `ctlung features` gives its columns of the same names the same definitions.
+NODULE_COLUMNS = (
+    NoduleColumn(
+        "patient_id",
+        str,
+        "",
+        "DICOM PatientID, or the one in a file's name",
+        lambda finding, result: result.scan.patient_id,
+    ),
+    NoduleColumn(
+        "nodule",
+        int,
+        "",
+        "The finding's number in its scan, best first, and its value in nodules.nii.gz",
+        lambda finding, result: finding.number,
+    ),
+    NoduleColumn(
+        "series_uid", str, "", "DICOM SeriesInstanceUID", lambda finding, result: result.scan.series_uid
+    ),
+    NoduleColumn(
+        "x_mm",
+        float,
+        "mm",
+        "Centre in DICOM patient coordinates, toward the patient's left",
+        lambda finding, result: finding.center_mm[0],
+    ),
+    NoduleColumn(
+        "y_mm", float, "mm", "Centre, toward the back", lambda finding, result: finding.center_mm[1]
+    ),
+    NoduleColumn(
+        "z_mm", float, "mm", "Centre, toward the head", lambda finding, result: finding.center_mm[2]
+    ),
+    NoduleColumn(
+        "diameter_mm",
+        float,
+        "mm",
+        "Diameter of the sphere of equal volume",
+        lambda finding, result: finding.diameter_mm,
+    ),
+    NoduleColumn(
+        "volume_mm3", float, "mm³", "Volume of the voxels", lambda finding, result: finding.volume_mm3
+    ),
+    NoduleColumn(
+        "long_axis_mm",
+        float,
+        "mm",
+        "Longest diameter in an axial slice",
+        lambda finding, result: finding.long_axis_mm,
+    ),
+    NoduleColumn(
+        "short_axis_mm",
+        float,
+        "mm",
+        "Width at right angles to it",
+        lambda finding, result: finding.short_axis_mm,
+    ),
+    NoduleColumn("mean_hu", float, "HU", "Mean inside the outline", lambda finding, result: finding.mean_hu),
+    NoduleColumn("side", str, "", "The patient's left or right", lambda finding, result: finding.side),
+    NoduleColumn(
+        "type", str, "", "solid, part-solid, ground-glass or calcified", lambda finding, result: finding.type
+    ),
+    NoduleColumn(
+        "score",
+        float,
+        "",
+        "The detector's confidence that this is a nodule, 0 to 1",
+        lambda finding, result: finding.score,
+    ),
+    NoduleColumn(
+        "malignancy",
+        float,
+        "",
+        "The malignancy model's score, 0 to 1; for research, not diagnosis",
+        lambda finding, result: finding.assessment.malignancy,
+    ),
+    NoduleColumn(
+        "label",
+        str,
+        "",
+        "benign or malignant by score or by LIDC's median rating, or the class given",
+        lambda finding, result: finding.assessment.label,
+    ),
+    NoduleColumn(
+        "path", str, "", "The scan or picture, relative to the input", lambda finding, result: result.path
+    ),
+)

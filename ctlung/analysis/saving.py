@@ -1,0 +1,71 @@
+"""The files of one scan's result."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ctlung.analysis.showing import page_of
+from ctlung.analysis.tables import (
+    LUNA16,
+    NODULES,
+    NamedRow,
+    in_order,
+    luna16_rows,
+    nodule_rows,
+    workbook_layout,
+)
+from ctlung.io.atomic import own_files
+from ctlung.io.files import PathLike
+from ctlung.io.marks.masks import save_mask
+from ctlung.io.tables.writing import Layout, write_rows
+
+if TYPE_CHECKING:
+    from ctlung.analysis.result import Analysis
+
+# Every file that a scan's or a collection's results can have.
+RESULT_FILES = (
+    "nodules.csv",
+    "features.xlsx",
+    "report.html",
+    "lungs.nii.gz",
+    "nodules.nii.gz",
+    "notes.txt",
+    "nodules.seg.dcm",
+    "luna16.csv",
+    "scans.csv",
+    "failures.csv",
+)
+
+
+def save_analysis(result: "Analysis", folder: PathLike) -> None:
+    """Replace the result in ``folder`` once every file is written."""
+    with own_files(Path(folder).expanduser(), RESULT_FILES) as staging:
+        write_files(result, staging)
+
+
+def write_files(result: "Analysis", folder: Path) -> None:
+    """Write the result's files into an empty folder."""
+    scan, labels, rows = result.scan, result.nodule_labels, nodule_rows(result)
+    write_table(folder / "nodules.csv", NODULES, rows)
+    write_table(folder / "features.xlsx", workbook_layout(result.settings), rows)
+    save_mask(result.lungs, scan, folder / "lungs.nii.gz")
+    save_mask(labels, scan, folder / "nodules.nii.gz")
+    notes = scan.notes or ("Loading repaired nothing and left nothing out.",)
+    write_text(folder / "notes.txt", "".join(f"{note}\n" for note in notes))
+    write_text(folder / "report.html", page_of(result))
+    if result.settings.luna16:
+        write_table(folder / "luna16.csv", LUNA16, luna16_rows(result))
+    if result.settings.seg:
+        from ctlung.io.marks.dicom_seg import save_seg
+
+        save_seg(labels, scan, folder / "nodules.seg.dcm")
+
+
+def write_table(file: Path, layout: Layout, rows: Iterable[NamedRow]) -> None:
+    """Write the layout's columns of the rows."""
+    write_rows(file, layout, in_order(layout, rows))
+
+
+def write_text(file: Path, text: str) -> None:
+    """Write UTF-8, also if the text quotes a file name that is not valid Unicode."""
+    file.write_text(text, encoding="utf-8", errors="replace")

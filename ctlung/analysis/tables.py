@@ -1,0 +1,52 @@
+"""The tables of a result. A row is a dict from column name to value, until it is written or shown."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from ctlung.analysis.columns import NODULE_COLUMNS
+from ctlung.analysis.layout import feature_layout
+from ctlung.analysis.settings import AnalysisSettings
+from ctlung.features.sets import GlcmSettings, chosen_sets
+from ctlung.io.tables.writing import Layout, Row
+
+if TYPE_CHECKING:
+    from ctlung.analysis.result import Analysis
+
+NamedRow = Mapping[str, Any]
+
+NODULES = Layout({column.name: column.type for column in NODULE_COLUMNS})
+LUNA16 = Layout({"seriesuid": str, "coordX": float, "coordY": float, "coordZ": float, "probability": float})
+_ON_EVERY_SHEET = ("patient_id", "nodule", "series_uid", "path", "label")
+
+
+def workbook_layout(settings: AnalysisSettings) -> Layout:
+    """The layout of ``features.xlsx``."""
+    facts = list(NODULES.columns)
+    return feature_layout(
+        "nodules", facts, _ON_EVERY_SHEET, chosen_sets(None), GlcmSettings(), settings.stated
+    )
+
+
+def nodule_rows(result: "Analysis") -> list[NamedRow]:
+    """For each finding, every column of ``nodules.csv`` and ``features.xlsx``, as data that JSON can hold."""
+    rows: list[NamedRow] = []
+    for finding in result.findings:
+        row = {**finding.features, "empty_because": finding.empty_because}
+        for column in NODULE_COLUMNS:
+            value = column.value(finding, result)
+            row[column.name] = None if value is None else column.type(value)
+        rows.append(row)
+    return rows
+
+
+def luna16_rows(result: "Analysis") -> list[NamedRow]:
+    """The rows of ``luna16.csv``."""
+    from ctlung.evaluation.froc import luna16_table
+
+    scan = result.scan
+    return luna16_table(result.findings, scan.series_uid or scan.patient_id).to_dict("records")
+
+
+def in_order(layout: Layout, rows: Iterable[NamedRow]) -> Iterator[Row]:
+    """Each row's cells for the layout's columns, as the table writers take them."""
+    return ([row[name] for name in layout.columns] for row in rows)

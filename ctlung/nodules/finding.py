@@ -1,0 +1,40 @@
+"""A nodule as a result holds it: numbered, with its features and its malignancy score."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from ctlung.nodules.malignancy.assessment import Assessment
+from ctlung.nodules.nodule import Nodule
+
+Outline = TypeVar("Outline")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Finding(Nodule):
+    """A `Nodule` that `assess_nodules` has numbered, measured and scored.
+
+    Attributes
+    ----------
+    number : int
+        From 1 up. It names the finding in every table, mask and picture, wherever it stands in a list.
+    assessment : Assessment
+        Its ``malignancy``, ``label`` and ``drivers``.
+    features : mapping
+        The columns of the feature sets, by name.
+    empty_because : str
+        Why some of the features are NaN, or "".
+    """
+
+    number: int
+    assessment: Assessment
+    features: Mapping[str, float] = field(compare=False)
+    empty_because: str = ""
+
+
+def numbered(outlines: Iterable[Outline]) -> list[tuple[int, Outline]]:
+    """Each outline with its number: a `Finding`'s own, and else its place, counted from 1."""
+    return [
+        (outline.number if isinstance(outline, Finding) else place, outline)
+        for place, outline in enumerate(outlines, 1)
+    ]
