@@ -26,8 +26,8 @@ from ctlung.batch.progress import progress
 from ctlung.deep import Backbone, DenseHead, extract_maps
 from ctlung.deep.tiles import DEFAULT_BACKBONE
 from ctlung.evaluation.splits import Split, grouped_folds
-from ctlung.learning.adaptive_ga import AdaptiveGASelector
-from ctlung.learning.mrmr import MRMRSelector
+from ctlung.learning.selection.adaptive_ga import AdaptiveGASelector
+from ctlung.learning.selection.mrmr import MRMRSelector
 from ctlung.report.figures import new_figure
 from ctlung.studies.deep.tiles import Tile, TileSequence
 from ctlung.studies.procedure import filled

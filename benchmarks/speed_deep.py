@@ -16,8 +16,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import ctlung
 from benchmarks.timing import Row, measure
-from ctlung.learning.adaptive_ga import AdaptiveGASelector
-from ctlung.learning.mrmr import MRMRSelector
+from ctlung.learning.selection.adaptive_ga import AdaptiveGASelector
+from ctlung.learning.selection.mrmr import MRMRSelector
 from training.run import data_folder
 
 

@@ -23,8 +23,8 @@ from benchmarks.timing import Row, measure
 from ctlung import learning
 from ctlung.evaluation import classification_scores, grouped_folds, roc_curve
 from ctlung.learning.base import Examples
-from ctlung.learning.iteo_mlp import sigmoid_error
-from ctlung.learning.network import Layout
+from ctlung.learning.networks.iteo_mlp import sigmoid_error
+from ctlung.learning.networks.wiring import Layout
 from ctlung.optimize import genetic_algorithm, iteo, teo
 from training.models.papers import write_crop_labels
 from training.run import data_folder

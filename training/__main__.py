@@ -6,6 +6,7 @@ cached under its `derived` folder, so a run that was stopped resumes.
 
 import argparse
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -86,6 +87,8 @@ def main(arguments: list[str] | None = None) -> None:
     if options.miniature and options.output is None:
         parser.error("a miniature's models must not replace the shipped ones: give --output")
 
+    # joblib replaces a worker that has grown, as ours do by loading the cubes, and warns of it.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     run = Run.on(data_folder(), MINIATURE if options.miniature else FULL, options.cache, options.workers)
     output = options.output or PACKAGE_FOLDER
     # The models depend on each other, so none is written until all are made.

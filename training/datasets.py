@@ -10,9 +10,10 @@ import pandas as pd
 
 from ctlung.errors import InputError
 from ctlung.io.lidc.annotations import find_annotations, load_annotations
-from ctlung.io.listing import ScanSource, find_scans
+from ctlung.io.listing import find_scans
 from ctlung.io.loading import load_scan
 from ctlung.io.marks.masks import load_mask
+from ctlung.io.sources import ScanSource
 from ctlung.scan import Scan, Triple, equal_diameter_mm
 from training.augment import coarsened
 from training.cache import cached, cached_and_mapped

@@ -49,7 +49,7 @@ class Size:
 
 
 FULL = Size()
-# Checks in about a minute that every step runs. Its models and its figures are worthless.
+# Checks in a few minutes that every step runs. Its models and its figures are worthless.
 MINIATURE = Size(folds=2, nodule_stride=8, pixel_stride=2, effort=0.1)
 
 

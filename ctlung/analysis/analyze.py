@@ -1,6 +1,7 @@
 """The whole job: from scans to classified nodules."""
 
 from pathlib import Path
+from typing import Unpack
 
 from ctlung.analysis.collection.making import analyze_collection
 from ctlung.analysis.collection.result import CollectionAnalysis
@@ -11,11 +12,10 @@ from ctlung.analysis.saving import RESULT_FILES
 from ctlung.analysis.settings import AnalysisSettings
 from ctlung.batch.runner import check_workers
 from ctlung.errors import InputError
-from ctlung.inputs.options import LoadOptions
+from ctlung.inputs.options import LoadKeywords, LoadOptions, given, require_keywords
 from ctlung.inputs.search import list_input, relative_path
 from ctlung.io.atomic import require_own
 from ctlung.io.files import PathLike
-from ctlung.io.hounsfield import Rescale
 from ctlung.io.loading import choose_series
 from ctlung.nodules.detection.detector import DEFAULT_MIN_SCORE
 from ctlung.nodules.malignancy.scoring import ModelChoice
@@ -31,10 +31,9 @@ def analyze(
     seg: bool = False,
     luna16: bool = False,
     series: str | None = None,
-    rescale: Rescale | None = None,
-    bridge_gaps: bool = False,
     workers: int | None = None,
     dask: str | None = None,
+    **keywords: Unpack[LoadKeywords],
 ) -> Analysis | CollectionAnalysis:
     """Find, outline, measure and score the nodules of one scan, or of every scan under a folder.
 
@@ -65,19 +64,18 @@ def analyze(
     Analysis or CollectionAnalysis
         The first for one scan, and the second for several.
     """
+    require_keywords("analyze", keywords, LoadKeywords)
     check_workers(workers, dask)
     settings = AnalysisSettings(model, DEFAULT_MIN_SCORE if min_score is None else min_score, seg, luna16)
-    loading = LoadOptions(rescale, bridge_gaps)
+    loading = LoadOptions(**keywords)
     folder = None if output is None else Path(output).expanduser().absolute()
     if folder:
         require_own(folder, RESULT_FILES)
 
     result: Analysis | CollectionAnalysis
     if isinstance(path, Scan):
-        if series is not None or rescale is not None:
-            raise InputError(
-                "series and rescale apply to loading, but a Scan is given. Pass them to load_scan."
-            )
+        if unused := [*given(loading), *([] if series is None else ["series"])]:
+            raise InputError(f"{unused[0]} applies to loading, but a Scan is given. Pass it to load_scan.")
         result = analyze_scan(path, settings)
     else:
         sources = list_input(path).require_scans()

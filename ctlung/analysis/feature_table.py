@@ -30,7 +30,6 @@ from ctlung.io.atomic import STATE_FOLDER, own_files, require_own
 from ctlung.io.files import PathLike
 from ctlung.io.tables.columns import ROW_IDENTIFIERS
 from ctlung.io.tables.writing import Layout, Row, as_frame, check_spreadsheet_name, write_rows
-from ctlung.learning.shipped import shipped_models_digest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -167,9 +166,7 @@ def feature_table(
     )
     _refuse_unused(measure, found, series)
     with tempfile.TemporaryDirectory() as scratch:
-        # Points are outlined, and unmarked scans searched, by the shipped models.
-        made_by = [repr(measure), shipped_models_digest()]
-        journal = Journal(file.parent / STATE_FOLDER / file.name if file else Path(scratch), made_by)
+        journal = Journal(file.parent / STATE_FOLDER / file.name if file else Path(scratch), repr(measure))
         result = _measure_all(measure, found, journal, workers, dask)
         if not file:
             # The journal goes with the scratch folder, so the rows move into memory.

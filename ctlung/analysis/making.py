@@ -8,7 +8,7 @@ from ctlung.analysis.read_only import lock
 from ctlung.analysis.result import Analysis
 from ctlung.analysis.settings import AnalysisSettings, require_savable
 from ctlung.inputs.options import LoadOptions
-from ctlung.io.listing import ScanSource
+from ctlung.io.sources import ScanSource
 from ctlung.nodules.detection.detector import Detector
 from ctlung.nodules.finding import Finding
 from ctlung.nodules.malignancy.scoring import ModelChoice

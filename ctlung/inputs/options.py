@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 from ctlung.errors import InputError
 from ctlung.io.files import PathLike
 from ctlung.io.hounsfield import Rescale
-from ctlung.io.listing import ScanSource
+from ctlung.io.sources import ScanSource
 from ctlung.scan import Scan
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from ctlung.errors import InputError
 from ctlung.inputs.pairing import stem
 from ctlung.inputs.regions import MarkedImage, Point, Problem, describe_matches
 from ctlung.io.files import PathLike
-from ctlung.io.listing import ScanSource
+from ctlung.io.sources import ScanSource
 from ctlung.io.tables.columns import POINT_IDENTIFIERS
 from ctlung.io.tables.reading import read_table
 

@@ -14,10 +14,10 @@ from ctlung.boxes import Box, bounding_box, grown, margin_voxels, reframed, tigh
 from ctlung.errors import InputError
 from ctlung.inputs.options import LoadOptions
 from ctlung.io.files import File, Opener
-from ctlung.io.listing import ScanSource
 from ctlung.io.marks.masks import load_labels
 from ctlung.io.pictures import load_picture
-from ctlung.io.volumes.reading import data_files
+from ctlung.io.sources import ScanSource
+from ctlung.io.volumes.names import data_files
 from ctlung.scan import Scan, Triple
 
 Unmarked = Literal["refuse", "nodule", "slices"]

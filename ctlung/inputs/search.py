@@ -14,10 +14,11 @@ from ctlung.inputs.points import add_points
 from ctlung.inputs.regions import MarkedImage, Problem, describe_matches
 from ctlung.io.atomic import is_result
 from ctlung.io.files import PathLike, existing, walk
-from ctlung.io.listing import Listing, ScanSource, survey
+from ctlung.io.listing import MASK, Listing, survey
 from ctlung.io.loading import choose_series
 from ctlung.io.marks.formats import is_mask_file, mask_formats
 from ctlung.io.pictures import PICTURE_SUFFIXES
+from ctlung.io.sources import ScanSource
 
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 _MAX_CLASSES_OF_SCANS = 10
@@ -88,7 +89,7 @@ def find_images(path: PathLike, marks: MarkOptions, series: str | None = None) -
     elif masks:
         problems = _add_masks(every, images, masks)
     else:
-        beside = [file for file, kind in loose.items() if kind == "mask" and not is_result(file)]
+        beside = [file for file, kind in loose.items() if kind == MASK and not is_result(file)]
         problems = _add_masks(every, images, {relative_path(file, path): file for file in beside})
         _add_annotations(images, path)
     return FoundImages(Path(path), images, problems, are_scans=True)

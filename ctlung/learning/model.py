@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import re
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -16,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from ctlung.errors import InputError
 from ctlung.io.atomic import atomic_file
+from ctlung.io.tables.columns import column_key
 from ctlung.learning.steps import STEPS, Floor, Step, run_steps
 from ctlung.learning.trees import Trees
 
@@ -219,11 +219,6 @@ def _positive_index(classes: tuple[Any, ...], settings: Mapping[str, Any]) -> in
 def unnamed_columns(count: int) -> tuple[str, ...]:
     """The columns of a model that was fitted on a bare array."""
     return tuple(f"x{index}" for index in range(count))
-
-
-def column_key(name: object) -> str:
-    """A name as spreadsheets are read: in lower case, with underscores between its words."""
-    return re.sub(r"\W+", "_", str(name).casefold()).strip("_")
 
 
 def find_columns(wanted: tuple[str, ...], present: list[Any]) -> list[Any]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctlung.learning.network import Activation, Layout, Wiring, forward, input_block
+from ctlung.learning.networks.wiring import Activation, Layout, Wiring, forward, input_block
 from ctlung.learning.trees import Trees
 
 Step = Callable[[np.ndarray], np.ndarray]

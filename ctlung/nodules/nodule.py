@@ -7,13 +7,10 @@ import numpy as np
 from ctlung.boxes import Box
 from ctlung.scan import Scan, Triple
 
-# A lesion of this size or more is a mass, and a smaller one is a nodule.
-MASS_DIAMETER_MM = 30.0
-
 
 @dataclass(frozen=True)
 class Nodule:
-    """A nodule or mass.
+    """A nodule, or from 30 mm up, a mass.
 
     Attributes
     ----------

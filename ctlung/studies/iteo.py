@@ -8,8 +8,8 @@ from ctlung.inputs.cases import Cases
 from ctlung.inputs.options import refuse_options
 from ctlung.inputs.spreadsheet import Source, is_table
 from ctlung.learning.export import export_model
-from ctlung.learning.iteo_mlp import ITEOMLPClassifier
-from ctlung.learning.iteo_selector import ITEOSelector
+from ctlung.learning.networks.iteo_mlp import ITEOMLPClassifier
+from ctlung.learning.selection.iteo import ITEOSelector
 from ctlung.optimize.thermal import Form
 from ctlung.studies.options import StudyKeywords, study_options
 from ctlung.studies.procedure import Fitted, Method, filled

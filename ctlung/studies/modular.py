@@ -12,11 +12,11 @@ from ctlung.inputs.cases import Cases
 from ctlung.inputs.options import names_in, refuse_options
 from ctlung.inputs.spreadsheet import Source, is_table
 from ctlung.learning.export import export_model
-from ctlung.learning.genetic_search import GeneticNetworkClassifier, GeneticSVMClassifier
 from ctlung.learning.model import Model
-from ctlung.learning.network import Activation, Wiring
-from ctlung.learning.network_classifier import NetworkClassifier
-from ctlung.learning.rules import RULES, RuleName
+from ctlung.learning.networks.classifier import NetworkClassifier
+from ctlung.learning.networks.genetic_search import GeneticNetworkClassifier, GeneticSVMClassifier
+from ctlung.learning.networks.rules import RULES, RuleName
+from ctlung.learning.networks.wiring import Activation, Wiring
 from ctlung.optimize.breeding import Breeding
 from ctlung.studies.baselines import logistic_model
 from ctlung.studies.options import StudyKeywords, study_options

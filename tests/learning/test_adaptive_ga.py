@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ctlung import InputError
-from ctlung.learning.adaptive_ga import AdaptiveGASelector
-from ctlung.learning.mrmr import MRMRSelector, mrmr_scores
+from ctlung.learning.selection.adaptive_ga import AdaptiveGASelector
+from ctlung.learning.selection.mrmr import MRMRSelector, mrmr_scores
 
 WINE = load_wine(return_X_y=True)
 

@@ -23,7 +23,7 @@ from ctlung.learning import (
     NetworkClassifier,
 )
 from ctlung.learning.base import seed_of
-from ctlung.learning.rules import RULES
+from ctlung.learning.networks.rules import RULES
 
 SMALL = {"population": 8, "generations": 3, "random_state": 0}
 CLASSIFIERS = [
@@ -120,7 +120,7 @@ def test_the_search_keeps_and_reports_its_winner():
 def test_the_svm_is_the_same_when_the_distances_are_too_many_to_keep(monkeypatch):
     X, y = load_wine(return_X_y=True)
     cached = GeneticSVMClassifier(**SMALL).fit(X, y).predict_proba(X)
-    monkeypatch.setattr("ctlung.learning.genetic_search._MAX_ROWS_TO_CACHE", 0)
+    monkeypatch.setattr("ctlung.learning.networks.genetic_search._MAX_ROWS_TO_CACHE", 0)
     np.testing.assert_allclose(GeneticSVMClassifier(**SMALL).fit(X, y).predict_proba(X), cached, atol=0.01)
 
 

@@ -5,9 +5,9 @@ import pytest
 from scipy.optimize import approx_fprime
 
 from ctlung.learning.base import Examples
-from ctlung.learning.network import Activation, Layout, SquaredError, Wiring, forward, input_block
-from ctlung.learning.rules import RULES, gauss_newton
-from ctlung.learning.training import Candidate, Trainer
+from ctlung.learning.networks.rules import RULES, gauss_newton
+from ctlung.learning.networks.training import Candidate, Trainer
+from ctlung.learning.networks.wiring import Activation, Layout, SquaredError, Wiring, forward, input_block
 
 every_wiring = pytest.mark.parametrize("wiring", get_args(Wiring))
 

@@ -17,7 +17,7 @@ from ctlung.batch.journal import Journal, file_stamps
 from ctlung.batch.runner import Failure
 from ctlung.errors import InputError
 from ctlung.io.atomic import STATE_FOLDER, checksum, own_files
-from ctlung.io.listing import ScanSource
+from ctlung.io.sources import ScanSource
 
 # Released folders bear these names, so the two lengths cannot change.
 _MAX_NAME_LENGTH = 64

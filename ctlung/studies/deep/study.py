@@ -17,7 +17,7 @@ from ctlung.inputs.labels import classes_of, positive_class
 from ctlung.inputs.options import given
 from ctlung.inputs.spreadsheet import Source, is_table
 from ctlung.io.files import PathLike
-from ctlung.learning.adaptive_ga import AdaptiveGASelector, Fitness
+from ctlung.learning.selection.adaptive_ga import AdaptiveGASelector, Fitness
 from ctlung.studies.deep.features import maps_of
 from ctlung.studies.deep.tiles import TileReader, with_digests
 from ctlung.studies.deep.training import MapTrainer, TableTrainer

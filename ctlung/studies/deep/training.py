@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 
 from ctlung.deep.cache import Maps
 from ctlung.inputs.cases import Cases
-from ctlung.learning.adaptive_ga import AdaptiveGASelector
 from ctlung.learning.export import export_model
+from ctlung.learning.selection.adaptive_ga import AdaptiveGASelector
 from ctlung.studies.deep.features import feature_names
 from ctlung.studies.outcome import BASELINES
 from ctlung.studies.procedure import Fitted, Predictor, filled

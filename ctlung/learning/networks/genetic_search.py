@@ -9,11 +9,11 @@ from sklearn.svm import SVC
 
 from ctlung._checks import require_range
 from ctlung.learning.base import ChainClassifier, ClassWeight, Examples, RandomState, seed_of
-from ctlung.learning.network import Activation, Wiring
-from ctlung.learning.network_classifier import TrainedByRule
-from ctlung.learning.rules import RULES, RuleName
+from ctlung.learning.networks.classifier import TrainedByRule
+from ctlung.learning.networks.rules import RULES, RuleName
+from ctlung.learning.networks.training import Candidate, Trained
+from ctlung.learning.networks.wiring import Activation, Wiring
 from ctlung.learning.steps import Kernel, Shares, Tanh, squared_distances
-from ctlung.learning.training import Candidate, Trained
 from ctlung.optimize.breeding import Breeding
 from ctlung.optimize.genetic import genetic_algorithm
 from ctlung.optimize.search import remembering

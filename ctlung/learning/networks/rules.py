@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from ctlung.learning.network import SquaredError, backward
+from ctlung.learning.networks.wiring import SquaredError, backward
 
 RuleName = Literal[
     "step", "momentum", "conjugate_gradient", "levenberg_marquardt", "quickprop", "delta_bar_delta"

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from ctlung._checks import require_range
 from ctlung.learning.base import ChainClassifier, ClassWeight, RandomState, seed_of
-from ctlung.learning.network import Activation, Wiring
-from ctlung.learning.rules import RuleName
+from ctlung.learning.networks.rules import RuleName
+from ctlung.learning.networks.training import Candidate, Trained, Trainer
+from ctlung.learning.networks.wiring import Activation, Wiring
 from ctlung.learning.steps import Shares, Step
-from ctlung.learning.training import Candidate, Trained, Trainer
 
 
 class TrainedByRule(ChainClassifier):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ctlung._checks import require_choice, require_range
 from ctlung.learning.base import seed_of
-from ctlung.learning.mrmr import ClassMoments, FilterSelector, feature_count
+from ctlung.learning.selection.mrmr import ClassMoments, FilterSelector, feature_count
 from ctlung.optimize.breeding import Breeding
 from ctlung.optimize.genetic import genetic_algorithm
 

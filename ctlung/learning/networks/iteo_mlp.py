@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ctlung._checks import require_range
 from ctlung._threads import parts_of
 from ctlung.learning.base import ChainClassifier, ClassWeight, Examples, RandomState, seed_of
-from ctlung.learning.network import Layout, SquaredError
+from ctlung.learning.networks.wiring import Layout, SquaredError
 from ctlung.learning.steps import Network, Shares
 from ctlung.optimize.thermal import Form, iteo
 

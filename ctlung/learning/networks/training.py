@@ -9,8 +9,8 @@ import numpy as np
 
 from ctlung._checks import require_choice, require_range
 from ctlung.learning.base import Examples
-from ctlung.learning.network import Activation, Layout, SquaredError, Wiring
-from ctlung.learning.rules import RULES, RuleName
+from ctlung.learning.networks.rules import RULES, RuleName
+from ctlung.learning.networks.wiring import Activation, Layout, SquaredError, Wiring
 from ctlung.learning.steps import Network
 
 # Beyond this many weights and unit values, a batch no longer fits the processor's cache.

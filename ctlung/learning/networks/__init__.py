@@ -1,0 +1,1 @@
+"""The papers' small neural networks, and the ways to train and tune them."""
