@@ -14,7 +14,7 @@ PACKAGE = Path(ctlung.__file__).parent
 ORDER = [
     *("errors", "_checks", "_threads", "_compiling", "boxes", "scan", "io"),
     *("imaging", "preprocessing", "synthetic", "evaluation", "optimize", "learning"),
-    *("segmentation", "features", "deep", "nodules", "report", "batch"),
+    *("segmentation", "features", "deep", "nodules", "trust", "report", "batch"),
     *("inputs", "analysis", "studies", "cli", "__main__"),
 ]
 

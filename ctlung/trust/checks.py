@@ -1,0 +1,42 @@
+"""All the checks of one scan's result."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ctlung.nodules.detection.detector import _MAX_FINDINGS as MAX_FINDINGS
+from ctlung.nodules.nodule import Nodule
+from ctlung.scan import Scan
+from ctlung.trust.image import check_calibration, check_noise, check_slices, measure_air_hu, measure_tissue
+from ctlung.trust.lungs import check_both_lungs, check_density, check_extent, check_opacity
+from ctlung.trust.sampling import sample_chest
+from ctlung.trust.unsearched import check_unsearched
+
+
+def warnings_for(scan: Scan, lungs: np.ndarray, nodules: Sequence[Nodule] = ()) -> tuple[str, ...]:
+    """Each reason why a result may be wrong, with its figure and what to do. An ordinary chest has none.
+
+    Faults of the image come first, since they can cause the others.
+    """
+    sample = sample_chest(scan, lungs, nodules)
+    too_little = check_extent(sample)
+    warnings = [check_slices(scan), too_little]
+    if sample is not None:
+        tissue, missing = measure_tissue(scan, sample), check_both_lungs(sample)
+        warnings += [check_calibration(measure_air_hu(sample), tissue), check_noise(tissue)]
+        warnings += [missing, check_density(sample)]
+        # These two go by the shape of a whole chest, and the second compares its sides.
+        if not too_little:
+            warnings += [check_opacity(sample), None if missing else check_unsearched(sample)]
+    return tuple(filter(None, [*warnings, check_limit(nodules)]))
+
+
+def check_limit(nodules: Sequence[Nodule]) -> str | None:
+    """Whether the detector stopped at its limit. Outlines that were given have no score, and no limit."""
+    scores = [nodule.score for nodule in nodules if not np.isnan(nodule.score)]
+    if len(scores) < MAX_FINDINGS:
+        return None
+    return (
+        f"The search stopped at its limit of {MAX_FINDINGS:,} findings, so any with a score below "
+        f"{min(scores):.2g} are left out. Look through the slices for further nodules."
+    )
