@@ -101,8 +101,9 @@ NODULE_COLUMNS = (
         "label",
         str,
         "",
-        "benign or malignant by score or by LIDC's median rating, or the class given",
-        lambda finding, result: finding.assessment.label,
+        "benign or malignant by the model or by LIDC's median rating, or the class given; "
+        "doubtful for a finding with a score below 0.5",
+        lambda finding, result: finding.label,
     ),
     NoduleColumn(
         "path", str, "", "The scan or picture, relative to the input", lambda finding, result: result.path

@@ -18,6 +18,7 @@ from ctlung.io.tables.writing import as_frame
 from ctlung.nodules.finding import Finding
 from ctlung.scan import Scan
 from ctlung.segmentation.seeds import LEFT
+from ctlung.trust.checks import warnings_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,6 +66,11 @@ class Analysis:
 
     def __repr__(self) -> str:
         return summary_of(self)
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        """Why this result may be wrong, each with its figure and what to do. Empty for an ordinary chest."""
+        return warnings_for(self.scan, self.lungs, self.findings)
 
     @property
     def nodules(self) -> "pd.DataFrame":

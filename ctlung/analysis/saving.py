@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctlung.analysis.showing import page_of
+from ctlung.analysis.showing import page_of, warning_lines
 from ctlung.analysis.tables import (
     LUNA16,
     NODULES,
@@ -51,7 +51,7 @@ def write_files(result: "Analysis", folder: Path) -> None:
     save_mask(result.lungs, scan, folder / "lungs.nii.gz")
     save_mask(labels, scan, folder / "nodules.nii.gz")
     notes = scan.notes or ("Loading repaired nothing and left nothing out.",)
-    write_text(folder / "notes.txt", "".join(f"{note}\n" for note in notes))
+    write_text(folder / "notes.txt", "".join(f"{line}\n" for line in (*notes, *warning_lines(result))))
     write_text(folder / "report.html", page_of(result))
     if result.settings.luna16:
         write_table(folder / "luna16.csv", LUNA16, luna16_rows(result))

@@ -32,7 +32,8 @@ def analyze(
     model
         The malignancy model: a shipped one's name, or the model.npz of a study.
     min_score
-        Keep findings from this detection score up. By default about one false positive a scan.
+        Keep findings from this detection score up. By default about one false positive a scan. Those below
+        0.5 are labelled doubtful.
     seg
         Also write the nodules as DICOM SEG, which carries the patient's details.
     luna16

@@ -209,13 +209,17 @@ class MarkedImage:
 
     def _detected(self, scan: Scan) -> Region:
         from ctlung.nodules.detection.detector import detect_nodules
+        from ctlung.nodules.finding import is_doubtful
 
         found = detect_nodules(scan)
         if not found:
             raise InputError(
                 f"{self.path}: has no marks, and no nodule was detected. Give a mask or a point."
             )
-        return self._region("detected", scan, found[0].box, found[0].mask)
+        best, notes = found[0], list(scan.notes)
+        if is_doubtful(best):
+            notes.append(f"The best finding is doubtful, with a detection score of {best.score:.2f}.")
+        return self._region("detected", scan, best.box, best.mask, notes=" ".join(notes))
 
 
 def describe_matches(owners: list[MarkedImage]) -> str:

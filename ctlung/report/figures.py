@@ -15,10 +15,10 @@ from numpy.typing import ArrayLike
 
 from ctlung.boxes import bounding_box
 from ctlung.errors import InputError
-from ctlung.nodules.finding import numbered
+from ctlung.nodules.finding import is_doubtful, numbered
 from ctlung.nodules.nodule import Nodule
 from ctlung.preprocessing import LUNG_WINDOW_HU
-from ctlung.report.views import AXIAL, LUNG_COLORS, NODULE_COLOR, PLANES, Plane, nearest_voxel, outlines
+from ctlung.report.views import AXIAL, LUNG_COLORS, PLANES, Plane, color_of, nearest_voxel, outlines
 from ctlung.scan import Scan, Triple
 
 if TYPE_CHECKING:
@@ -88,6 +88,7 @@ def plot_scan(
         Labels as `segment_lungs` gives them.
     nodules : sequence of Nodule
         Those that the slices cut are outlined, and numbered from 1. A `Finding` shows its own number.
+        A doubtful one, with a score below 0.5, is dashed in pale blue and has a question mark.
     mask : ndarray, optional
         Any other region on the scan's grid.
     point_mm : tuple of float, optional
@@ -149,9 +150,10 @@ def _draw_nodules(plot: Axes, scan: Scan, plane: Plane, index: int, nodules: Seq
     for number, nodule in numbered(nodules):
         if nodule.box[plane.normal].start <= index < nodule.box[plane.normal].stop:
             section = plane.pictures(nodule.full_mask(scan))[index]
-            _outline(plot, outlines(section, plane.pixel_mm(scan)), NODULE_COLOR)
+            style, text = ("dashed", f"{number}?") if is_doubtful(nodule) else ("solid", str(number))
+            _outline(plot, outlines(section, plane.pixel_mm(scan)), color_of(nodule), style)
             (right, down), radius = plane.place_mm(scan, nodule.center_mm), nodule.diameter_mm / 2
-            plot.text(right + radius, down - radius, str(number), color=NODULE_COLOR, weight="bold")
+            plot.text(right + radius, down - radius, text, color=color_of(nodule), weight="bold")
 
 
 def _draw_sides(plot: Axes, plane: Plane) -> None:
@@ -168,8 +170,8 @@ def _draw_sides(plot: Axes, plane: Plane) -> None:
         )
 
 
-def _outline(plot: Axes, lines: list[np.ndarray], color: str) -> None:
-    plot.add_collection(LineCollection(lines, colors=color, linewidths=1), autolim=False)
+def _outline(plot: Axes, lines: list[np.ndarray], color: str, style: str = "solid") -> None:
+    plot.add_collection(LineCollection(lines, colors=color, linewidths=1, linestyles=style), autolim=False)
 
 
 def plot_kapur_steps(

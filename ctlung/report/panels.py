@@ -9,11 +9,11 @@ import numpy as np
 from PIL import Image
 
 from ctlung.boxes import bounding_box, box_between, corner_of, grown, margin_voxels, reframed
-from ctlung.nodules.finding import numbered
+from ctlung.nodules.finding import is_doubtful, numbered
 from ctlung.nodules.nodule import Nodule
 from ctlung.preprocessing import LUNG_WINDOW_HU, apply_window, resize
 from ctlung.report.rendering import data_url
-from ctlung.report.views import AXIAL, LUNG_COLORS, NODULE_COLOR, Plane, nearest_voxel, outlines
+from ctlung.report.views import AXIAL, LUNG_COLORS, Plane, color_of, nearest_voxel, outlines
 from ctlung.scan import Scan
 
 WINDOWS_HU = {"lung": LUNG_WINDOW_HU, "tissue": (-160.0, 240.0)}
@@ -54,6 +54,7 @@ class Mark:
     center: list[float]
     radius: float
     label: list[float]
+    is_doubtful: bool
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,7 @@ def close_up(scan: Scan, nodule: Nodule, plane: Plane, max_frames: int) -> Panel
         [*(plane.place_mm(part, nodule.center_mm) - side_mm / 2).tolist(), side_mm, side_mm],
         {name: _jpeg(hu, window) for name, window in WINDOWS_HU.items()},
         [
-            Frame(plane.position(part, index), _paths({NODULE_COLOR: masks[index]}, pixel_mm))
+            Frame(plane.position(part, index), _paths({color_of(nodule): masks[index]}, pixel_mm))
             for index in shown
         ],
         shown.index(middle),
@@ -169,7 +170,9 @@ def _marks(scan: Scan, plane: Plane, nodules: Sequence[tuple[int, Nodule]]) -> l
         taken = np.array([mark.label for mark in marks]).reshape(-1, 1, 2)
         room_mm = np.linalg.norm(corners - taken, axis=2).min(axis=0, initial=_NUMBER_ROOM_MM)
         label = corners[room_mm.argmax()]
-        marks.append(Mark(number, center.round(2).tolist(), radius, label.round(2).tolist()))
+        marks.append(
+            Mark(number, center.round(2).tolist(), radius, label.round(2).tolist(), is_doubtful(nodule))
+        )
     return marks
 
 

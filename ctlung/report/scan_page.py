@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctlung.nodules.finding import numbered
+from ctlung.nodules.finding import DOUBTFUL, DOUBTFUL_BELOW_SCORE, label_of, numbered
 from ctlung.nodules.malignancy.assessment import Assessment, Driver
 from ctlung.nodules.nodule import Nodule
 from ctlung.report.panels import WINDOWS_HU, Panel, close_up, projection, whole_slice
@@ -27,6 +27,7 @@ class _Card(NamedTuple):
     number: int
     nodule: Nodule
     assessment: Assessment
+    label: str
     panels: list[Panel]
     drivers: list[Driver]
 
@@ -39,10 +40,12 @@ def scan_page(
     about: Mapping[str, object] | None = None,
     *,
     searched: bool = True,
+    warnings: Sequence[str] = (),
 ) -> str:
     """The report's HTML, with an assessment for each of the nodules.
 
     ``about`` lists the settings that made them, and ``searched`` says whether a detector did.
+    The ``warnings`` stand above all else.
     """
     lungs = np.asarray(lungs, np.uint8)
     cards: list[_Card] = []
@@ -52,7 +55,8 @@ def scan_page(
             panels += [close_up(scan, nodule, plane, _MAX_FRAMES) for plane in PLANES]
         else:
             panels = [close_up(scan, nodule, plane, 1) for plane in PLANES]
-        cards.append(_Card(number, nodule, assessment, panels, _strongest(assessment.drivers)))
+        label = label_of(nodule, assessment)
+        cards.append(_Card(number, nodule, assessment, label, panels, _strongest(assessment.drivers)))
 
     overview = []
     if len(scan.hu) * scan.spacing_mm[0] >= _MIN_PROJECTED_MM:
@@ -70,6 +74,9 @@ def scan_page(
         cards=cards,
         about=about or {},
         searched=searched,
+        warnings=warnings,
+        doubtful=sum(card.label == DOUBTFUL for card in cards),
+        doubtful_below=DOUBTFUL_BELOW_SCORE,
     )
 
 

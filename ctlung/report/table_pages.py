@@ -34,12 +34,14 @@ class _Cell:
     number: float | None = None
     link: str = ""
     interval: str = ""
+    is_warning: bool = False
 
 
 def index_page(scans: pd.DataFrame, failures: pd.DataFrame | None = None) -> str:
     """The HTML of a collection's index, one row a scan.
 
-    The column ``report`` holds relative paths, and makes the first of the other columns a link.
+    The column ``report`` holds relative paths, and makes the first of the other columns a link. The text of a
+    column ``warnings`` stands out.
     """
     listing = _table(scans.drop(columns="report", errors="ignore"))
     for row, path in zip(listing["rows"], scans.get("report", ()), strict=False):
@@ -47,11 +49,29 @@ def index_page(scans: pd.DataFrame, failures: pd.DataFrame | None = None) -> str
             row[0] = _Cell(row[0].text or "(unnamed)", row[0].number, "./" + quote(PurePath(path).as_posix()))
     tables = {"Scans": listing}
     summary = f"{len(scans)} analyzed"
+    if warned := _mark_warnings(listing):
+        summary += f", {warned} of them with warnings"
     if failures is not None and len(failures):
         tables["Failures"] = _table(failures)
         summary += f", {len(failures)} failed (listed at the end)"
     paragraphs = [f"{summary}. Click a heading to sort, and a name to open its report."]
+    if "doubtful" in scans:
+        paragraphs.append(
+            "Doubtful findings, which are more likely not nodules, count only in their own column."
+        )
     return render("tables.html", title="Lung CT collection", paragraphs=paragraphs, tables=tables, figures={})
+
+
+def _mark_warnings(table: dict[str, Any]) -> int:
+    """Mark the filled cells of the column ``warnings`` of a `_table`, and count them."""
+    names = [name for name, _ in table["columns"]]
+    if "warnings" not in names:
+        return 0
+    column = names.index("warnings")
+    warned = [row for row in table["rows"] if row[column].text]
+    for row in warned:
+        row[column] = _Cell(row[column].text, is_warning=True)
+    return len(warned)
 
 
 def study_page(

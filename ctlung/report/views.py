@@ -6,10 +6,13 @@ import contourpy
 import numpy as np
 
 from ctlung.boxes import bounding_box, corner_of
+from ctlung.nodules.finding import is_doubtful
+from ctlung.nodules.nodule import Nodule
 from ctlung.scan import Scan
 
 LUNG_COLORS = {1: "#38bdf8", 2: "#4ade80"}
 NODULE_COLOR = "#f97316"
+DOUBTFUL_COLOR = "#a5b4fc"
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,11 @@ AXIAL = Plane("Axial", 0, 1, 2, "z", "RLAP")
 CORONAL = Plane("Coronal", 1, 0, 2, "y", "RLHF")
 SAGITTAL = Plane("Sagittal", 2, 0, 1, "x", "APHF")
 PLANES = (AXIAL, CORONAL, SAGITTAL)
+
+
+def color_of(nodule: Nodule) -> str:
+    """The color of a finding's outline."""
+    return DOUBTFUL_COLOR if is_doubtful(nodule) else NODULE_COLOR
 
 
 def nearest_voxel(scan: Scan, point_mm: np.ndarray | tuple[float, ...]) -> list[int]:

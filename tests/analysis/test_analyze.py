@@ -43,7 +43,8 @@ def test_each_row_is_what_the_steps_give(result):
     assert row[list(expected)].to_dict() == pytest.approx(expected, nan_ok=True)
     assert row.malignancy == pytest.approx(ctlung.predict_malignancy(result.scan, mask))
     assert (row.x_mm, row.y_mm, row.z_mm, row.score) == pytest.approx((*nodule.center_mm, nodule.score))
-    assert (result.nodules.label == "malignant").equals(result.nodules.malignancy >= 0.5)
+    is_malignant = (result.nodules.malignancy >= 0.5) & (result.nodules.score >= 0.5)
+    assert (result.nodules.label == "malignant").equals(is_malignant)
     assert f"{nodule.diameter_mm:.1f}" in repr(result)
 
 

@@ -39,7 +39,8 @@ def test_given_outlines_are_measured_as_detected_ones_are(result):
     given = analyze_outlines(
         result.scan, result.lungs, [each.full_mask(result.scan) for each in result.findings]
     )
-    differing = ["score", "path"]
+    assert given.nodules.label.tolist() == [finding.assessment.label for finding in result.findings]
+    differing = ["score", "label", "path"]
     pd.testing.assert_frame_equal(
         given.features.drop(columns=differing), result.features.drop(columns=differing)
     )

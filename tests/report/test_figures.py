@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -24,6 +25,14 @@ def test_scan_is_cut_through_the_first_nodule_with_the_right_side_on_the_left(ch
     assert [text.get_text() for text in coronal.texts] == ["1", "R", "L", "H", "F"]
     (outline,) = coronal.collections[2].get_segments()
     assert outline.mean(axis=0) == pytest.approx((160 - 76, 112.5 - 42), abs=1.5)
+
+
+def test_a_doubtful_finding_is_dashed_in_another_color(chest, nodules):
+    axial, *_ = drawn(plot_scan(chest.scan, nodules=[nodules[0], replace(nodules[0], score=0.09)]))
+    sure, doubtful = axial.collections
+    assert [text.get_text() for text in axial.texts[:2]] == ["1", "2?"]
+    assert sure.get_linestyle() != doubtful.get_linestyle()
+    assert not np.array_equal(sure.get_color(), doubtful.get_color())
 
 
 def test_scan_is_cut_through_a_mask(chest):

@@ -128,3 +128,28 @@ def test_markup_in_dicom_fields_stays_text(chest, nodules, in_browser):
 def test_it_prints_on_two_pages(page, chromium, tmp_path):
     chromium(page, f"--print-to-pdf={tmp_path / 'report.pdf'}")
     assert len(re.findall(rb"/Type /Page\b", (tmp_path / "report.pdf").read_bytes())) == 2
+
+
+def test_a_doubtful_finding_shows_no_red(chest, nodules, in_browser):
+    findings = [nodules[0], replace(nodules[0], score=0.09)]
+    title, sure, doubtful, dashes = in_browser(
+        scan_page(chest.scan, chest.lungs, findings, [ASSESSMENTS[0]] * 2),
+        """const isRed = color => {
+          const [red, green, blue] = color.match(/\\d+/g) ?? [];
+          return red > 1.5 * green && red > 1.5 * blue;
+        };
+        const styles = selector => all(selector).map(part => getComputedStyle(part));
+        const colors = id => styles(`${id} *`).flatMap(it => [it.color, it.backgroundColor, it.stroke]);
+        const card = id => [all(`${id} .label`)[0].textContent, colors(id).some(isRed)];
+        const dashes = id => styles(`.mark[href="${id}"] circle`)[0].strokeDasharray !== "none";
+        const ids = ["#finding-1", "#finding-2"];
+        return [all("h1")[0].textContent, ...ids.map(card), ids.map(dashes)];""",
+    )
+    assert title.endswith("1 likely finding, and 1 doubtful")
+    assert (sure, doubtful, dashes) == (["malignant", True], ["doubtful", False], [False, True])
+
+
+def test_warnings_stand_above_the_pictures_as_text(chest, page):
+    warned = scan_page(chest.scan, chest.lungs, [], [], warnings=["<b>Heavy</b> noise."])
+    assert warned.index("&lt;b&gt;Heavy") < warned.index("<svg")
+    assert "may be wrong" in warned and "may be wrong" not in page

@@ -52,6 +52,7 @@ def _what_decides_results(loading: LoadOptions, settings: AnalysisSettings) -> d
         "model": settings.model.model.digest(),
         "stated": layout.settings,
         "files": {"seg": bool(settings.seg), "luna16": bool(settings.luna16)},
+        "record": list(ScanTables.__annotations__),
         "columns": layout.definitions,
         "types": [kind.__name__ for kind in layout.columns.values()],
     }
@@ -64,6 +65,7 @@ def _run_job(loading: LoadOptions, settings: AnalysisSettings, job: ScanJob) -> 
         nodules=nodule_rows(result),
         luna16=luna16_rows(result) if settings.luna16 else [],
         notes=" ".join(result.scan.notes),
+        warnings=" ".join(result.warnings),
     )
     with tempfile.TemporaryDirectory() as folder:
         write_files(result, Path(folder))

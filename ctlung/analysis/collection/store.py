@@ -53,6 +53,7 @@ class ScanTables(TypedDict):
     nodules: list[NamedRow]
     luna16: list[NamedRow]
     notes: str
+    warnings: str
 
 
 class ScanOutput(NamedTuple):

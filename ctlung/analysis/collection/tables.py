@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from ctlung.analysis.tables import NamedRow
 from ctlung.io.tables.writing import Layout
+from ctlung.nodules.finding import DOUBTFUL
 
 if TYPE_CHECKING:
     from ctlung.analysis.collection.result import CollectionAnalysis
@@ -19,6 +20,8 @@ SCANS = Layout(
         "path": str,
         "notes": str,
         "report": str,
+        "doubtful": int,
+        "warnings": str,
     }
 )
 
@@ -30,10 +33,10 @@ def joined_rows(result: "CollectionAnalysis", table: Literal["nodules", "luna16"
 
 
 def scan_rows(result: "CollectionAnalysis") -> Iterator[NamedRow]:
-    """The rows of ``scans.csv``."""
+    """The rows of ``scans.csv``. Doubtful findings have their own count, and enter no other column."""
     for job in result.done:
         tables = result.store.tables(job)
-        nodules = tables["nodules"]
+        nodules = [row for row in tables["nodules"] if row["label"] != DOUBTFUL]
         yield {
             "patient_id": job.source.patient_id,
             "nodules": len(nodules),
@@ -43,4 +46,6 @@ def scan_rows(result: "CollectionAnalysis") -> Iterator[NamedRow]:
             "path": job.path,
             "notes": tables["notes"],
             "report": f"{job.folder}/report.html",
+            "doubtful": len(tables["nodules"]) - len(nodules),
+            "warnings": tables["warnings"],
         }
