@@ -29,6 +29,7 @@ from training.scores.detection import detection_scores
 from training.scores.malignancy import malignancy_scores, paper_scores
 from training.scores.masses import mass_scores
 from training.scores.outlines import outline_scores
+from training.scores.repeatability import repeatability_scores
 
 # In the order in which they need each other. The outliner and the detector learn within lung masks, which
 # take the mass model; the types and the malignancy are learned from the outliner's outlines.
@@ -52,6 +53,7 @@ _REPORTS = (
     _Report("Masses", mass_scores),
     _Report("Outlines and types", outline_scores),
     _Report("Malignancy", malignancy_scores),
+    _Report("Repeatability", repeatability_scores),
     _Report("The papers' models", paper_scores),
 )
 

@@ -113,6 +113,30 @@ def test_a_new_column_in_every_feature_set_changes_nothing(name, monkeypatch):
     assert explain_malignancy(*ball(9), MODELS / f"malignancy_{name}.npz") == before
 
 
+@pytest.mark.parametrize("spacing_mm", [(0.5, 0.4, 0.4), (2.5, 0.7, 0.7), (5, 1.25, 1.25), (1, 0.5, 1)])
+def test_the_mask_keeps_its_volume_on_the_models_grid(spacing_mm):
+    scan, mask = ball(8, spacing_mm=spacing_mm)
+    # In a perfect ball many voxels tie, and all of those enter.
+    mask &= np.random.default_rng(0).random(mask.shape) < 0.8
+    volume_mm3 = malignancy_features(scan, mask)["shape_volume_mm3"]
+    assert volume_mm3 == pytest.approx(mask.sum() * scan.voxel_volume_mm3, rel=0.02)
+
+
+@pytest.mark.parametrize(("diameter_mm", "voxel_mm3"), [(10, 0.6125), (40, 0.6125), (100, 6.8)])
+def test_only_a_mass_is_measured_in_larger_voxels(diameter_mm, voxel_mm3):
+    features = malignancy_features(*ball(diameter_mm, spacing_mm=(2.5, 1, 1)))
+    voxels = features["intensity_energy"] / features["intensity_root_mean_square"] ** 2
+    assert features["shape_volume_mm3"] / voxels == pytest.approx(voxel_mm3, rel=0.05)
+
+
+@pytest.mark.parametrize("spacing_mm", [(0.3, 0.2, 0.2), (10, 3, 3)])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 40, 40), (5, 40, 40)])
+def test_one_voxel_in_a_corner_gets_a_score_on_any_grid(shape, spacing_mm):
+    mask = np.zeros(shape, bool)
+    mask[0, 0, 0] = True
+    assert 0 <= predict_malignancy(Scan(np.where(mask, -100, -850), spacing_mm), mask) <= 1
+
+
 def with_settings(**settings):
     model = load_malignancy_model().model
     return replace(model, settings={**model.settings, **settings})
@@ -131,6 +155,9 @@ def test_measuring_and_explaining_follow_the_file():
     "settings",
     [
         {"core_measurement": {"from_a_later_version": 1}},
+        {"core_measurement": {"grid_mm": [0.7, 0.7]}},
+        {"core_measurement": {"grid_mm": [1, 0, 1]}},
+        {"core_measurement": {"grid_mm": [1, 1, 1], "max_grid_steps": 0}},
         {"traits": [{"name": "size"}]},
         {"traits": [{"name": "age", "shown_by": "age", "columns": []}]},
     ],
@@ -209,6 +236,33 @@ def test_tight_and_generous_masks_rank_and_label_alike(crops):
     for change in (lambda scan, mask: ndimage.binary_dilation(mask), without_the_dimmest_third):
         scores = np.array([predict_malignancy(scan, change(scan, mask)) for scan, mask in pairs])
         assert roc_auc_score(malignant, scores) > 0.94 and np.mean((scores > 0.5) == (given > 0.5)) > 0.9
+
+
+def with_pixels(scan, mask, pixel_mm):
+    zoom = np.divide(scan.spacing_mm, (scan.spacing_mm[0], pixel_mm, pixel_mm))
+    hu, fraction = (
+        ndimage.zoom(values, zoom, np.float32, order=1, mode="nearest", grid_mode=True)
+        for values in (scan.hu, mask.astype(np.float32))
+    )
+    spacing_mm = np.multiply(scan.spacing_mm, mask.shape) / hu.shape
+    return Scan(hu.round().astype(np.int16), tuple(spacing_mm)), fraction >= 0.5
+
+
+@pytest.mark.parametrize(
+    "rescan",
+    [
+        lambda scan, mask: with_pixels(scan, mask, 0.4),
+        lambda scan, mask: with_pixels(scan, mask, 1.25),
+        lambda scan, mask: (replace(scan, hu=scan.hu + 60 * mask.astype(np.int16)), mask),
+    ],
+    ids=["0.4 mm", "1.25 mm", "enhanced"],
+)
+def test_pixels_and_enhancement_hardly_move_the_score(crops, rescan):
+    pairs, _ = crops
+    before, after = np.array(
+        [[predict_malignancy(*each) for each in (pair, rescan(*pair))] for pair in pairs]
+    ).T
+    assert np.abs(after - before).mean() < 0.03 and np.mean((after >= 0.5) != (before >= 0.5)) <= 0.05
 
 
 def without_the_dimmest_third(scan, mask):

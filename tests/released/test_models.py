@@ -4,7 +4,7 @@ import pytest
 
 import ctlung
 from ctlung.learning import load_model
-from ctlung.nodules import explain_malignancy, load_malignancy_model
+from ctlung.nodules import explain_malignancy, load_malignancy_model, malignancy_features
 from tests.released.write_files import all_balls
 
 STUDY_MODELS = ["iteo", "modular_svm", "knn"]
@@ -46,6 +46,14 @@ def test_the_old_default_model_is_explained_by_traits_and_can_be_saved_anew(stor
     assert {"size (diameter, mm)", "mass (diameter, mm)"} <= {driver.name for driver in drivers}
     load_malignancy_model(old).model.save(tmp_path / "new.npz")
     assert explain_malignancy(*mass, tmp_path / "new.npz") == (score, drivers)
+
+
+def test_the_old_default_model_measures_on_the_scans_own_grid(stored):
+    scan, mask = all_balls()[0]
+    features = malignancy_features(scan, mask, stored / "models/default.npz")
+    shape = ctlung.features.extract_features(scan, mask, "shape")
+    assert {name: features[name] for name in shape} == shape
+    assert malignancy_features(scan, mask)["shape_surface_mm2"] != shape["shape_surface_mm2"]
 
 
 @pytest.mark.parametrize("given_as", [str, load_model])

@@ -1,13 +1,12 @@
 """The default malignancy model.
 
 It is P(not calcified) x P(suspicious if not calcified): two logistic regressions, fitted to the readers'
-graded opinions and then calibrated. Its design is chosen inside each training fold.
+graded opinions and then calibrated. Both pay a penalty for scoring two variants of one nodule differently.
+The strength of the usual penalty is chosen inside each training fold.
 """
 
-import itertools
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,42 +18,50 @@ from ctlung.evaluation.splits import grouped_folds
 from ctlung.learning import steps
 from ctlung.learning.model import Model
 from ctlung.nodules.malignancy.assembly import assemble_model, log_of_sizes
-from ctlung.nodules.malignancy.features import COLUMNS, MASK_COLUMNS
+from ctlung.nodules.malignancy.features import COLUMNS
 from training.cache import cached
 from training.datasets import AGREEING_READERS
-from training.models.rated_nodules import OWN, READERS, UNDECIDED_RATING, measured_nodules
-from training.run import Run, random_for
+from training.models.rated_nodules import (
+    ENHANCEMENT,
+    MASK,
+    MEASUREMENT,
+    OWN,
+    PIXELS,
+    READERS,
+    RECONSTRUCTION,
+    UNDECIDED_RATING,
+    measured_nodules,
+    reference_rows,
+)
+from training.run import Run
 
 # Standardised inputs stop here, so that one strange feature cannot decide a score.
-_MAX_DEVIATIONS = 3.0
+_MAX_DEVIATIONS = 2.0
 # For a column that is constant.
 _MIN_SPREAD = 1e-12
-# Altered variants are many and alike, so only this fraction of them is used.
-_ALTERED_FRACTION = 0.1
+# Altered variants are many and alike, so only this fraction of them is fitted to the ratings.
+_ALTERED_FRACTION = 0.05
 # A mean rating half a point from the middle counts as 95% sure.
 _LOG_ODDS_PER_RATING = 6
 _MAX_READERS = 4
 # Crops count more, since they are on the scanner's own grid.
 _CROP_WEIGHT = 2
 _INNER_FOLDS = 3
+# The solver stops at this gradient. The penalties shrink the inputs, and with them the gradients.
+_TOLERANCE = 1e-5
 # Heavy rows leave the calibration next to no penalty. Its inputs are kept off 0 and 1.
 _CALIBRATION_WEIGHT, _MIN_PROBABILITY = 1e3, 1e-9
 # The inverse of the penalty: of the calcium model, and those that are tried for suspicion.
 _CALCIUM_C, _SUSPICION_CS = 1.0, (0.01, 0.03)
+# The cost of a squared change of log odds between variants, against the mean loss of a row. That for calcium
+# is light, since a small calcified nodule differs from an enhanced one by little more than the enhancement.
+_CALCIUM_CHANGE_COST, _SUSPICION_CHANGE_COST = 0.13, 4.3
+# How that cost is divided. Enhancement takes most, because density is also a true sign.
+_CHANGE_WEIGHTS = {ENHANCEMENT: 0.923, PIXELS: 0.07, RECONSTRUCTION: 0.005, MASK: 0.002}
 # Levels and edges only. Clipping makes calcium look even, and texture would take any even nodule for it.
 _CALCIUM_SIGNS = r"intensity_(mean|median|p90|maximum)$|(calcified|solid|contact)_fraction|margin_|shape_diam"
 _CALCIUM_COLUMNS = np.array([bool(re.search(_CALCIUM_SIGNS, name)) for name in COLUMNS])
-
-
-class Design(NamedTuple):
-    """Whether the core's features are used, whether calcium has its own regression, and the other's C."""
-
-    with_core: bool
-    calcium_apart: bool
-    c: float
-
-
-DESIGNS = [Design(*each) for each in itertools.product((False, True), (False, True), _SUSPICION_CS)]
+_ALL_COLUMNS = np.ones(len(COLUMNS), bool)
 
 
 @cached
@@ -77,50 +84,65 @@ def _weights(rows: pd.DataFrame) -> np.ndarray:
     return reader_fraction**2 * np.where(rows["kind"] == "crops", _CROP_WEIGHT, 1)
 
 
+def _is_fitted(rows: pd.DataFrame) -> np.ndarray:
+    return (rows["variant"].isin([READERS, OWN]) | (rows["draw"] < _ALTERED_FRACTION)).to_numpy()
+
+
+def _change_moments(rows: pd.DataFrame, table: np.ndarray) -> np.ndarray:
+    """The matrix M for which ``w @ M @ w`` is the mean squared change of ``table @ w`` between variants."""
+    differences = table - table[reference_rows(rows)]
+    return np.sum(
+        [
+            _CHANGE_WEIGHTS[change] * differences[members].T @ differences[members] / len(members)
+            for change, members in rows.groupby("change").indices.items()
+        ],
+        axis=0,
+    )
+
+
 def _line(
-    table: np.ndarray, used: np.ndarray, targets: np.ndarray, weights: np.ndarray, c: float
+    table: np.ndarray, used: np.ndarray, targets: np.ndarray, weights: np.ndarray, c: float, costs: np.ndarray
 ) -> np.ndarray:
     """The coefficients, and last the intercept, of a logistic regression on graded labels.
 
-    Each row enters once as a positive and once as a negative. ``c`` is the inverse of the penalty.
+    Each row enters once as a positive and once as a negative. ``c`` is the inverse of the usual penalty on
+    the coefficients w, and ``w @ costs @ w / 2`` is a further one, for each unit of the rows' weights.
     """
-    both = np.tile(table[:, used], (2, 1))
-    fitted = LogisticRegression(solver="newton-cholesky", tol=1e-3).fit(
-        both, np.repeat([1, 0], len(table)), c * np.concatenate([weights * targets, weights * (1 - targets)])
+    penalty = np.eye(used.sum()) / c + weights.sum() * costs[np.ix_(used, used)]
+    # In this basis the whole penalty is the sum of squares that scikit-learn applies.
+    basis = np.linalg.inv(np.linalg.cholesky(penalty)).T
+    fitted = LogisticRegression(solver="newton-cholesky", tol=_TOLERANCE).fit(
+        np.tile(table[:, used] @ basis, (2, 1)),
+        np.repeat([1, 0], len(table)),
+        np.concatenate([weights * targets, weights * (1 - targets)]),
     )
     line = np.zeros(len(used) + 1)
-    line[np.append(used, True)] = np.append(fitted.coef_, fitted.intercept_)
+    line[np.append(used, True)] = np.append(basis @ fitted.coef_[0], fitted.intercept_)
     return line
 
 
-def _fit_designs(rows: pd.DataFrame, designs: Iterable[Design]) -> list[tuple[steps.Step, ...]]:
-    """For each design, the steps from `_inputs` to the probabilities."""
-    inputs = _inputs(rows)
-    limit = np.array(_MAX_DEVIATIONS)
+def _fit_chains(rows: pd.DataFrame, suspicion_cs: Iterable[float]) -> list[tuple[steps.Step, ...]]:
+    """For each inverse penalty on suspicion, the steps from `_inputs` to the probabilities."""
+    inputs, is_fitted = _inputs(rows), _is_fitted(rows)
+    sample, limit = inputs[is_fitted], np.array(_MAX_DEVIATIONS)
     scaling = (
-        steps.Fill(np.nanmedian(inputs, axis=0)),
-        steps.Scale(np.nanmean(inputs, axis=0), np.maximum(np.nanstd(inputs, axis=0), _MIN_SPREAD)),
+        steps.Fill(np.nanmedian(sample, axis=0)),
+        steps.Scale(np.nanmean(sample, axis=0), np.maximum(np.nanstd(sample, axis=0), _MIN_SPREAD)),
         steps.Clip(-limit, limit),
     )
-    table, weights, opinion = steps.run_steps(scaling, inputs), _weights(rows), _opinion(rows)
-    calcified = rows["calcified"].to_numpy()
+    table = steps.run_steps(scaling, inputs)
+    moments = _change_moments(rows, table)
+    calcium_costs, suspicion_costs = _CALCIUM_CHANGE_COST * moments, _SUSPICION_CHANGE_COST * moments
+    rows, table = rows[is_fitted], table[is_fitted]
+    weights, opinion, calcified = _weights(rows), _opinion(rows), rows["calcified"].to_numpy()
+    calcium = _line(table, _CALCIUM_COLUMNS, calcified, weights, _CALCIUM_C, calcium_costs)
     chains: list[tuple[steps.Step, ...]] = []
-    calcium_lines = {}
-    for design in designs:
-        used = np.isin(COLUMNS, COLUMNS if design.with_core else MASK_COLUMNS)
-        soft = calcified < 0.5 if design.calcium_apart else np.ones(len(rows), bool)
-        suspicion = _line(table[soft], used, opinion[soft], weights[soft], design.c)
-        lines = suspicion[:, None]
-        ending: tuple[steps.Step, ...] = ()
-        if design.calcium_apart:
-            if design.with_core not in calcium_lines:
-                line = _line(table, used & _CALCIUM_COLUMNS, calcified, weights, _CALCIUM_C)
-                calcium_lines[design.with_core] = line
-            calcium = calcium_lines[design.with_core]
-            # A softmax over the four joint outcomes gives the product; the last is the malignant one.
-            lines = np.column_stack([0 * calcium, calcium, calcium + suspicion, suspicion])
-            ending = (steps.Linear(np.eye(2)[[0, 0, 0, 1]], np.zeros(2)),)
-        chains.append((*scaling, steps.Linear(lines[:-1], lines[-1]), steps.Softmax(), *ending))
+    for c in suspicion_cs:
+        suspicion = _line(table, _ALL_COLUMNS, opinion, weights * (1 - calcified), c, suspicion_costs)
+        # A softmax over the four joint outcomes gives the product; the last is the malignant one.
+        lines = np.column_stack([0 * calcium, calcium, calcium + suspicion, suspicion])
+        ending = steps.Linear(np.eye(2)[[0, 0, 0, 1]], np.zeros(2))
+        chains.append((*scaling, steps.Linear(lines[:-1], lines[-1]), steps.Softmax(), ending))
     return chains
 
 
@@ -131,27 +153,28 @@ def _training_data(rows: pd.DataFrame) -> str:
 
 
 def fit(rows: pd.DataFrame) -> Model:
-    """Choose a design and a calibration by cross-validation within ``rows``, and fit it to them all."""
-    draws = np.array([random_for(key).random() for key in rows["name"] + rows["variant"]])
-    rows = rows[rows["variant"].isin([READERS, OWN]) | (draws < _ALTERED_FRACTION)]
-    inner = np.empty((len(DESIGNS), len(rows)))
-    for training, held in grouped_folds(rows["malignant"], rows["patient_id"], _INNER_FOLDS):
-        chains = _fit_designs(rows.iloc[training], DESIGNS)
-        inner[:, held] = [steps.run_steps(chain, _inputs(rows.iloc[held]))[:, 1] for chain in chains]
+    """Choose a penalty and a calibration by cross-validation within ``rows``, and fit it to them all."""
+    sample = rows[_is_fitted(rows)]
+    inner = np.empty((len(_SUSPICION_CS), len(sample)))
+    for training, held in grouped_folds(sample["malignant"], sample["patient_id"], _INNER_FOLDS):
+        chains = _fit_chains(
+            rows[rows["patient_id"].isin(sample["patient_id"].iloc[training])], _SUSPICION_CS
+        )
+        inner[:, held] = [steps.run_steps(chain, _inputs(sample.iloc[held]))[:, 1] for chain in chains]
     # Ranks decide, since the scale is calibrated afterwards.
-    agreed = (rows["readings"] >= AGREEING_READERS).to_numpy()
-    best = int(np.argmax([spearmanr(each[agreed], rows["rating"][agreed]).statistic for each in inner]))
-    scored = rows["scored"].to_numpy()
+    agreed = (sample["readings"] >= AGREEING_READERS).to_numpy()
+    best = int(np.argmax([spearmanr(each[agreed], sample["rating"][agreed]).statistic for each in inner]))
+    scored = sample["scored"].to_numpy()
     log_odds = logit(inner[best, scored, None].clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
     platt = LogisticRegression().fit(
-        log_odds, rows["malignant"][scored], np.full(len(log_odds), _CALIBRATION_WEIGHT)
+        log_odds, sample["malignant"][scored], np.full(len(log_odds), _CALIBRATION_WEIGHT)
     )
-    (chain,) = _fit_designs(rows, [DESIGNS[best]])
+    (chain,) = _fit_chains(rows, [_SUSPICION_CS[best]])
     calibrated: tuple[steps.Step, ...] = (
         *chain,
         steps.Calibrate(platt.coef_.item(), platt.intercept_.item()),
     )
-    return assemble_model(COLUMNS, calibrated, DESIGNS[best]._asdict(), _training_data(rows))
+    return assemble_model(COLUMNS, calibrated, {"c": _SUSPICION_CS[best]}, _training_data(rows), MEASUREMENT)
 
 
 def out_of_fold(rows: pd.DataFrame, held_patients: Iterable[np.ndarray]) -> np.ndarray:

@@ -21,13 +21,17 @@ _BENIGN_DIAGNOSIS = 1
 
 
 def malignancy_scores(run: Run) -> Iterator[str]:
-    rows = measured_nodules(run)
     areas = run.map(_crops_auc, range(run.size.scaled(_REPEATS)))
     yield f"The design: {malignancy_model(run).settings['design']}"
     yield f"Crops, {len(areas)} x {run.size.folds} folds: AUC {np.mean(areas):.4f}, from {np.round(areas, 4)}"
-    rows = rows.assign(score=np.nanmax(run.map(_fold_scores, run.folds), axis=0))
+    rows = scored_nodules(run)
     yield from _by_variant(rows)
     yield from _against_diagnoses(run, rows)
+
+
+def scored_nodules(run: Run) -> pd.DataFrame:
+    """`measured_nodules`, each with its out-of-fold ``score``."""
+    return measured_nodules(run).assign(score=np.nanmax(run.map(_fold_scores, run.folds), axis=0))
 
 
 def paper_scores(run: Run) -> Iterator[str]:
@@ -52,7 +56,9 @@ def _fold_scores(run: Run, fold: int) -> np.ndarray:
 
 
 def _by_variant(rows: pd.DataFrame) -> Iterator[str]:
-    for (kind, variant), part in rows[rows["scored"]].groupby(["kind", "variant"], sort=False):
+    for (kind, variant), part in rows[rows["scored"] & (rows["reference"] == READERS)].groupby(
+        ["kind", "variant"], sort=False
+    ):
         truth, patients = part["malignant"], part["patient_id"]
         scores = classification_scores(truth, part["score"], patients).overall
         yield (

@@ -51,7 +51,7 @@ def assemble_model(
     fitted: Sequence[Step],
     design: Mapping[str, Any],
     trained_on: str,
-    how: CoreMeasurement | None = None,
+    how: CoreMeasurement,
 ) -> Model:
     """A model that takes the features as they are measured, and says how to measure and explain them.
 
@@ -63,7 +63,7 @@ def assemble_model(
     settings = {
         "positive": "malignant",
         "design": dict(design),
-        "core_measurement": asdict(how or CoreMeasurement()),
+        "core_measurement": asdict(how),
         "traits": _traits_of(columns),
         "floor_name": _FLOOR_NAME,
     }
@@ -79,7 +79,9 @@ def migrated(model: Model) -> Model:
     has_core = any(name.startswith(CORE_PREFIX) for name in model.columns)
     if not has_core or "design" not in model.settings or "core_measurement" in model.settings:
         return model
-    return assemble_model(model.columns, model.steps, model.settings["design"], model.trained_on)
+    return assemble_model(
+        model.columns, model.steps, model.settings["design"], model.trained_on, CoreMeasurement()
+    )
 
 
 def _traits_of(columns: Sequence[str]) -> list[dict[str, Any]]:
