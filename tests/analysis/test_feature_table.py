@@ -169,7 +169,7 @@ def test_only_unchanged_work_is_reused(cases, tmp_path):
 
 def test_work_is_done_again_after_a_shipped_model_changes(cases, tmp_path, monkeypatch):
     feature_table(cases, tmp_path / "out.csv", sets="shape", workers=1)
-    monkeypatch.setattr("ctlung.analysis.feature_table.shipped_models_digest", lambda: "retrained")
+    monkeypatch.setattr("ctlung.learning.shipped.shipped_models_digest", lambda: "retrained")
     assert feature_table(cases, tmp_path / "out.csv", sets="shape", workers=1).reused == 0
 
 
