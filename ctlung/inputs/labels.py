@@ -9,6 +9,7 @@ from ctlung.errors import InputError
 from ctlung.inputs.cases import Cases, some_of
 from ctlung.inputs.path_tables import look_up
 from ctlung.io.files import PathLike
+from ctlung.nodules.finding import DOUBTFUL
 
 UNDECIDED = "indeterminate"
 MAX_CLASSES = 50
@@ -21,7 +22,8 @@ _NEGATIONS = ("non", "no ", "no_", "no-", "not ", "not_")
 def with_labels(cases: Cases, labels: PathLike | None = None, classes: Sequence[str] | None = None) -> Cases:
     """The rows that have a label: their own, or that of the table ``labels`` (path, label).
 
-    Only ``classes`` are kept; by default all but "indeterminate". Letter case does not tell classes apart.
+    Only ``classes`` are kept; by default all but "indeterminate" and "doubtful". Letter case does not tell
+    classes apart.
     """
     given = cases.table["label"].tolist()
     if labels is not None:
@@ -40,7 +42,8 @@ def with_labels(cases: Cases, labels: PathLike | None = None, classes: Sequence[
     keys = keys[keys != ""]
     if not classes:
         # Of several spellings, the one in lower case sorts last.
-        spelling = {label.casefold(): label for label in sorted(set(given)) if label.casefold() != UNDECIDED}
+        decided = {label for label in given if label.casefold() not in (UNDECIDED, DOUBTFUL)}
+        spelling = {label.casefold(): label for label in sorted(decided)}
     else:
         spelling = {label.casefold(): label for label in classes}
     unwanted = ~np.isin(keys, list(spelling))

@@ -1,6 +1,8 @@
+import pandas as pd
 import pytest
 
-from ctlung.inputs.labels import positive_class
+from ctlung.inputs.labels import positive_class, with_labels
+from ctlung.inputs.spreadsheet import read_spreadsheet
 
 
 @pytest.mark.parametrize(
@@ -18,3 +20,9 @@ from ctlung.inputs.labels import positive_class
 def test_the_disease_is_the_positive_class(negative, positive):
     assert positive_class(sorted([negative, positive]), None) == positive
     assert positive_class(sorted([negative, positive]), negative.upper()) == negative
+
+
+def test_doubtful_and_indeterminate_rows_are_no_class():
+    labels = ["benign", "malignant", "Doubtful", "indeterminate"]
+    cases = read_spreadsheet(pd.DataFrame({"size": range(4), "label": labels}))
+    assert with_labels(cases).labels.tolist() == ["benign", "malignant"]
