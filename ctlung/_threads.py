@@ -1,8 +1,9 @@
-"""Spread one scan's array work over the cores."""
+"""Spread one scan's array work over the cores, with a result that does not depend on how many there are."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -26,15 +27,23 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, since it splits a sum by their number, and the rounding can move a voxel."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@serial_blas()
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """``function`` of each item, in order. It gains only where ``function`` releases the GIL."""
     items = list(items)
     workers = min(thread_count(), len(items))
     if workers < 2:
         return [function(item) for item in items]
-    # BLAS's own threads would only compete with these.
-    with _thread_pools().limit(limits=1, user_api="blas"), ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(function, items))
+    with ThreadPoolExecutor(workers) as pool:
+        # Some BLAS libraries keep a limit for each thread.
+        return list(pool.map(serial_blas()(function), items))
 
 
 def parts_of(count: int, size: int) -> list[slice]:

@@ -26,6 +26,7 @@ from training.models import (
 )
 from training.run import FULL, MINIATURE, NO_FOLD, Run, data_folder
 from training.scores.detection import detection_scores
+from training.scores.lungs import lung_scores
 from training.scores.malignancy import malignancy_scores, paper_scores
 from training.scores.masses import mass_scores
 from training.scores.outlines import outline_scores
@@ -49,6 +50,7 @@ class _Report(NamedTuple):
 
 
 _REPORTS = (
+    _Report("Lungs", lung_scores),
     _Report("Detection", detection_scores),
     _Report("Masses", mass_scores),
     _Report("Outlines and types", outline_scores),

@@ -31,7 +31,7 @@ def assess_nodules(
     model : optional
         The malignancy model, as in `predict_malignancy`.
     lungs : ndarray, optional
-        They give the side of an outline that comes as a mask. Without them, the middle of the field does.
+        They give the side of an outline that comes as a mask. Without them, the middle of the body does.
 
     Returns
     -------

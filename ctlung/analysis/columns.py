@@ -108,4 +108,18 @@ NODULE_COLUMNS = (
     NoduleColumn(
         "path", str, "", "The scan or picture, relative to the input", lambda finding, result: result.path
     ),
+    NoduleColumn(
+        "solid_part_mm",
+        float,
+        "mm",
+        "Long axis of the solid part: all of a solid or calcified nodule, and 0 for ground glass",
+        lambda finding, result: finding.solid_part_mm,
+    ),
+    NoduleColumn(
+        "cavity_mm",
+        float,
+        "mm",
+        "Long axis of the largest cavity, or 0 if there is none",
+        lambda finding, result: finding.cavity_mm,
+    ),
 )

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from ctlung.boxes import intersection, shape_of
 from ctlung.errors import InputError
-from ctlung.nodules.describing import describe_nodule, side_of
+from ctlung.nodules.describing import describe_nodule, parting_column
 from ctlung.nodules.finding import numbered
 from ctlung.nodules.nodule import Nodule
 from ctlung.scan import Scan
@@ -71,8 +71,8 @@ def _sides(scan: Scan, mask: np.ndarray) -> np.ndarray:
         found = segment_lungs(scan)
     except InputError:
         # A crop has too little lung to be segmented, so each column's place decides.
-        sides = [side_of(scan, None, np.array([0, 0, column]), 0) for column in range(mask.shape[2])]
-        return mask * np.array([LEFT if side == "left" else RIGHT for side in sides], np.uint8)
+        is_left = np.arange(mask.shape[2]) > parting_column(scan)
+        return mask * np.where(is_left, LEFT, RIGHT).astype(np.uint8)
     coarse = found[::_SIDE_STRIDE, ::_SIDE_STRIDE, ::_SIDE_STRIDE]
     nearest = ndimage.distance_transform_edt(
         coarse == 0, scan.spacing_mm, return_distances=False, return_indices=True

@@ -5,13 +5,17 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctlung._threads import serial_blas
 from ctlung.boxes import Box, bounding_box
 from ctlung.errors import InputError
 from ctlung.learning.shipped import Predictor
 from ctlung.nodules.density import nodule_type, shipped_type_model
+from ctlung.nodules.interior import find_cavities, find_solid_part
 from ctlung.nodules.nodule import Nodule
 from ctlung.scan import Scan
 from ctlung.segmentation.masses import shows_chest
+from ctlung.segmentation.midline import scan_middle
+from ctlung.segmentation.morphology import largest_piece
 from ctlung.segmentation.seeds import LEFT
 
 # Widths are measured every 2 degrees.
@@ -34,7 +38,7 @@ def describe_nodule(
     mask : array_like
         On the scan's grid. The nodule is where it is not zero, and is kept as it is.
     lungs : ndarray, optional
-        The labels of `segment_lungs`, which give the side. Without them, the middle of the field does.
+        The labels of `segment_lungs`, which give the side. Without them, the middle of the body does.
     score : float
         A detection score, if it has one.
 
@@ -60,12 +64,22 @@ def describe_nodule(
     return measure_nodule(scan, box, inside, score, side_of(scan, lungs, index, label), shipped_type_model())
 
 
+@serial_blas()
 def measure_nodule(
     scan: Scan, box: Box, mask: np.ndarray, score: float, side: str, type_model: Predictor
 ) -> Nodule:
     """The nodule whose outline is ``mask`` on ``scan.hu[box]``."""
     size = scan.size_of(box, mask)
-    long_axis_mm, short_axis_mm = axial_axes_mm(mask, scan.spacing_mm[1:])
+    pixel_mm = scan.spacing_mm[1:]
+    long_axis_mm, short_axis_mm = axial_axes_mm(mask, pixel_mm)
+    cavities = find_cavities(scan, box, mask)
+    # A cavity's gas would pass for ground glass, so its wall gives the type.
+    wall = mask & ~cavities
+    kind = nodule_type(scan, box, wall if wall.any() else mask, type_model)
+    if kind == "part-solid":
+        solid_part_mm = _long_axis_mm(find_solid_part(scan, box, mask), pixel_mm)
+    else:
+        solid_part_mm = 0.0 if kind == "ground-glass" else long_axis_mm
     return Nodule(
         center_mm=size.center_mm,
         score=score,
@@ -75,25 +89,33 @@ def measure_nodule(
         short_axis_mm=short_axis_mm,
         mean_hu=float(scan.hu[box][mask].mean()),
         side=side,
-        type=nodule_type(scan, box, mask, type_model),
+        type=kind,
         box=box,
         mask=mask,
+        solid_part_mm=solid_part_mm,
+        cavity_mm=_long_axis_mm(largest_piece(cavities), pixel_mm),
     )
+
+
+def _long_axis_mm(mask: np.ndarray, pixel_mm: tuple[float, ...]) -> float:
+    return axial_axes_mm(mask, pixel_mm)[0] if mask.any() else 0.0
 
 
 def side_of(scan: Scan, lungs: np.ndarray | None, index: np.ndarray, label: int) -> str:
     """The patient's "left" or "right", for a fractional index at which ``lungs`` has ``label``.
 
-    A mask with no left lung may not tell the sides apart at all. Then the middle of the field decides, or in
-    a crop the plane x = 0.
+    A mask with no left lung may not tell the sides apart at all. Then `parting_column` decides.
     """
     if label == LEFT or (lungs is not None and (_thinned(lungs) == LEFT).any()):
         is_left = label == LEFT
-    elif shows_chest(scan):
-        is_left = index[2] > scan.hu.shape[2] / 2
     else:
-        is_left = scan.to_world(index)[0] > 0
+        is_left = index[2] > parting_column(scan)
     return "left" if is_left else "right"
+
+
+def parting_column(scan: Scan) -> float:
+    """The column beyond which the patient's left lies: the body's middle, or in a crop the plane x = 0."""
+    return scan_middle(scan) if shows_chest(scan) else float(scan.to_index((0, 0, 0))[2])
 
 
 def _thinned(lungs: np.ndarray) -> np.ndarray:

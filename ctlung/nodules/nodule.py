@@ -1,5 +1,6 @@
 """One finding, with its outline and measurements."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,6 +31,11 @@ class Nodule:
         "solid", "part-solid", "ground-glass" or "calcified".
     box, mask
         The outline is ``mask`` on ``scan.hu[box]``.
+    solid_part_mm : float
+        The long axis of a part-solid nodule's largest solid piece. It is 0 for ground glass, and
+        ``long_axis_mm`` for a solid or calcified nodule.
+    cavity_mm : float
+        The long axis of its largest cavity, or 0 if it has none.
     """
 
     center_mm: Triple
@@ -43,6 +49,8 @@ class Nodule:
     type: str
     box: Box = field(repr=False, compare=False)
     mask: np.ndarray = field(repr=False, compare=False)
+    solid_part_mm: float = math.nan
+    cavity_mm: float = math.nan
 
     def __repr__(self) -> str:
         place = ", ".join(f"{value:.1f}" for value in self.center_mm)

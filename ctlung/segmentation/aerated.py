@@ -8,8 +8,10 @@ from ctlung._threads import map_threads, parts_of
 from ctlung.boxes import Box, bounding_box, corner_of, margin_voxels
 from ctlung.scan import AIR_HU, Scan
 from ctlung.segmentation.body import TISSUE_HU, segment_body
+from ctlung.segmentation.dense import find_dense_lung
 from ctlung.segmentation.kapur import threshold_kapur
-from ctlung.segmentation.seeds import LEFT, RIGHT, find_seeds, middle_column
+from ctlung.segmentation.midline import body_middle
+from ctlung.segmentation.seeds import LEFT, RIGHT, find_seeds
 from ctlung.segmentation.watershed import watershed
 
 # Frozen into the mass model, which learned on this grid and looks this far around the air.
@@ -49,8 +51,6 @@ class Aerated:
         The voxels of the scan in one block, along each axis.
     box : Box
         The place of these arrays among all the scan's blocks.
-    edge_hu : float
-        The level that parts air from tissue.
     """
 
     hu: np.ndarray
@@ -58,7 +58,6 @@ class Aerated:
     spacing_mm: np.ndarray
     block: tuple[int, ...]
     box: Box
-    edge_hu: float
 
     def to_scan_index(self, position_zyx_mm: np.ndarray) -> np.ndarray:
         """The scan's fractional indices of positions that are measured from ``hu[0, 0, 0]``."""
@@ -78,19 +77,20 @@ def find_aerated(scan: Scan) -> Aerated | None:
     body_hu = hu[body][:: np.count_nonzero(body) // _VOXELS_FOR_THRESHOLD + 1]
     if not (body_hu < TISSUE_HU).any():
         return None
-    edge_hu = _edge_level(body_hu)
-    air = body & (hu < edge_hu)
+    air = body & (hu < _edge_level(body_hu))
+    if (dense := find_dense_lung(hu, body, spacing_mm)) is not None:
+        air |= dense
     if not air.any():
         return None
 
     near = bounding_box(air, margin_voxels(_RIB_MARGIN_MM, spacing_mm))
     near_hu, near_air = hu[near].copy(), air[near].copy()
-    middle = middle_column(hu, body, spacing_mm[2]) - near[2].start
+    middle = body_middle(hu, body, spacing_mm[1:]) - near[2].start
     labels = np.zeros(hu.shape, np.uint8)
     labels[near] = watershed(near_hu, find_seeds(near_hu, near_air, spacing_mm, middle), near_air)
 
     box = bounding_box(air, margin_voxels(_MASS_MARGIN_MM, spacing_mm))
-    aerated = Aerated(hu[box].copy(), labels[box].copy(), spacing_mm, block, box, edge_hu)
+    aerated = Aerated(hu[box].copy(), labels[box].copy(), spacing_mm, block, box)
     return aerated if _shows_lung(aerated, body) else None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ctlung._threads import map_threads
+from ctlung._threads import map_threads, serial_blas
 from ctlung.boxes import Box, bounding_box
 from ctlung.errors import InputError
 from ctlung.learning.shipped import Predictor
@@ -21,6 +21,8 @@ _CLOSING_RADIUS_MM = 18.0
 _HILUM_CLOSING_RADIUS_MM = 10.0
 _HILUM_SLICES_PERCENT = (25, 80)
 _HILUM_ROWS_PERCENT = (25, 70)
+# Along the pleura, a voxel is lung if it holds any air to speak of: if it is clearly darker than fat.
+_PLEURA_HU = -250
 # A closing sags into the base of a nodule on the pleura, so the mask is whole this far around what it filled.
 _SAG_VOXELS = 2.5
 
@@ -49,6 +51,7 @@ def segment_lungs(scan: Scan) -> np.ndarray:
     return lungs_and_bulges(scan, shipped_mass_model())[0]
 
 
+@serial_blas()
 def lungs_and_bulges(scan: Scan, mass_model: Predictor) -> tuple[np.ndarray, list[Bulge]]:
     """The labels of `segment_lungs`, and the suspect bulges that were found on the way."""
     aerated = find_aerated(scan)
@@ -109,7 +112,6 @@ def _on_scan_grid(scan: Scan, aerated: Aerated, labels: np.ndarray) -> np.ndarra
         np.minimum(np.arange(size) // step, size // step - 1) - part.start
         for size, step, part in zip(scan.hu.shape, aerated.block, aerated.box, strict=True)
     ]
-    edge_hu = round(aerated.edge_hu)
     result = np.zeros(scan.hu.shape, np.uint8)
 
     def fill(coarse_slice: int) -> None:
@@ -119,7 +121,7 @@ def _on_scan_grid(scan: Scan, aerated: Aerated, labels: np.ndarray) -> np.ndarra
             for blocks, part in zip(block_of, coarse_box, strict=True)
         )
         code = codes[coarse_slice].take(block_of[2][box[2]], axis=1)[block_of[1][box[1]]]
-        is_lung = (code >= _WHOLE_BIT) | (scan.hu[box] < edge_hu)
+        is_lung = (code >= _WHOLE_BIT) | (scan.hu[box] < _PLEURA_HU)
         np.multiply(code & _SIDE_BITS, is_lung, out=result[box])
 
     map_threads(fill, np.flatnonzero(labels.any(axis=(1, 2))).tolist())

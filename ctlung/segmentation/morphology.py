@@ -144,6 +144,12 @@ def fill_holes(
     return is_filled.take(pieces)
 
 
+def largest_piece(mask: np.ndarray) -> np.ndarray:
+    """The largest set of a mask's voxels that join by their faces. An empty mask stays empty."""
+    pieces, count = ndimage.label(mask)
+    return mask if count <= 1 else pieces == np.bincount(pieces[mask]).argmax()
+
+
 def _as_mask(mask: ArrayLike) -> np.ndarray:
     mask = np.asarray(mask, bool)
     if mask.ndim not in (2, 3) or mask.size == 0:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ctlung.nodules.detection.detector import _MAX_FINDINGS as MAX_FINDINGS
+from ctlung.nodules.detection.detector import MAX_FINDINGS
 from ctlung.nodules.nodule import Nodule
 from ctlung.scan import Scan
 from ctlung.trust.image import check_calibration, check_noise, check_slices, measure_air_hu, measure_tissue
@@ -19,15 +19,17 @@ def warnings_for(scan: Scan, lungs: np.ndarray, nodules: Sequence[Nodule] = ()) 
     Faults of the image come first, since they can cause the others.
     """
     sample = sample_chest(scan, lungs, nodules)
-    too_little = check_extent(sample)
-    warnings = [check_slices(scan), too_little]
+    sparse, too_little = check_slices(scan), check_extent(sample)
+    warnings = [sparse, too_little]
     if sample is not None:
         tissue, missing = measure_tissue(scan, sample), check_both_lungs(sample)
         warnings += [check_calibration(measure_air_hu(sample), tissue), check_noise(tissue)]
         warnings += [missing, check_density(sample)]
-        # These two go by the shape of a whole chest, and the second compares its sides.
+        # These two go by the shape of a whole chest.
         if not too_little:
-            warnings += [check_opacity(sample), None if missing else check_unsearched(sample)]
+            # In sparse slices, any nodule is as tall as a patch of pneumonia.
+            warnings.append(None if sparse else check_opacity(sample))
+            warnings.append(None if missing else check_unsearched(sample))
     return tuple(filter(None, [*warnings, check_limit(nodules)]))
 
 

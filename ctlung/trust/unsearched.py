@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from ctlung.boxes import bounding_box
-from ctlung.segmentation.morphology import binary_closing, binary_opening
+from ctlung.segmentation.morphology import binary_closing, binary_opening, largest_piece
 from ctlung.segmentation.seeds import LEFT, RIGHT
 from ctlung.trust.sampling import SAMPLE_ML, SIDE_NAMES, STEP_MM, ChestSample, places_in
 
@@ -102,10 +102,10 @@ def measure_mirrored_ml(sample: ChestSample) -> Sign:
     candidates = (on_right | on_left) & ~sample.is_searched[upper] & _is_dense(sample.hu[upper])
     # The padding keeps the array's faces from counting as more of a region.
     closed = np.pad(binary_closing(candidates, _HOLE_RADIUS_MM, STEP_MM), 1)
-    regions, count = ndimage.label(binary_opening(closed, _REGION_RADIUS_MM, STEP_MM)[1:-1, 1:-1, 1:-1])
-    if not count:
+    regions = binary_opening(closed, _REGION_RADIUS_MM, STEP_MM)[1:-1, 1:-1, 1:-1]
+    if not regions.any():
         return _NO_SIGN
-    largest = np.argwhere(regions == np.bincount(regions[regions > 0]).argmax())
+    largest = np.argwhere(largest_piece(regions))
     index = largest.mean(axis=0) + np.array([first, rows.start, 0])
     return Sign(len(largest) * SAMPLE_ML, RIGHT if index[2] < midline else LEFT, index)
 

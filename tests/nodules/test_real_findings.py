@@ -30,6 +30,8 @@ MAX_UNMARKED = {
 }
 # LUNA16 gives this diameter to the findings that readers marked with a point.
 POINT_MARK_MM = 10
+# Model-labelled disease that nobody marked, as (center_mm, diameter_mm): two patches of consolidation.
+DISEASED = {"thinned/LUNG1-001.nii.gz": [((-52, -180, -398), 80), ((65, -288, -489), 20)]}
 
 
 @pytest.fixture(scope="module")
@@ -93,8 +95,8 @@ def test_what_most_readers_outlined_is_outlined_alike(data, findings, dice, name
     [
         ("scans/R_004", (71, 25, -164), 35, 2, 0),
         ("thinned/LUNG1-001.nii.gz", (82, -201, -457), 67, 3, 0),
-        ("thinned/R01-001.nii.gz", (-96, -145, -67), 14, 5, 1),
-        ("thinned/LCTSC-Case_008.nii.gz", (98, -144, -505), 15, 8, 2),
+        ("thinned/R01-001.nii.gz", (-96, -145, -67), 14, 3, 0),
+        ("thinned/LCTSC-Case_008.nii.gz", (98, -144, -505), 15, 7, 1),
     ],
 )
 def test_the_tumour_of_another_collections_chest_comes_first(
@@ -103,5 +105,6 @@ def test_the_tumour_of_another_collections_chest_comes_first(
     _, (first, *others) = findings(path)
     assert hits(first, center_mm, diameter_mm)
     assert first.diameter_mm == pytest.approx(diameter_mm, rel=0.25)
+    others = [other for other in others if not any(hits(other, *area) for area in DISEASED.get(path, []))]
     assert len(others) <= max_others
     assert sum(other.diameter_mm >= 15 for other in others) <= max_large_others

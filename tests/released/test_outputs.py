@@ -44,7 +44,7 @@ def test_a_collection_is_run_again_in_its_old_folder(stored, copy_of, chests, di
         assert_names_the_same(sheets[name], sheet)
     scan = ctlung.load_scan(stored / "chest.nii.gz")  # both have this grid
     for mask in old.rglob("*.nii.gz"):
-        assert dice(ctlung.load_mask(out / mask.relative_to(old), scan), ctlung.load_mask(mask, scan)) > 0.8
+        assert dice(ctlung.load_mask(out / mask.relative_to(old), scan), ctlung.load_mask(mask, scan)) > 0.95
 
 
 def test_an_old_outline_has_its_old_measurements(stored, chests, tmp_path):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ctlung._threads import serial_blas
 from ctlung.errors import InputError
 from ctlung.learning.shipped import Predictor, shipped
 from ctlung.nodules.density import shipped_type_model
@@ -21,10 +22,16 @@ from ctlung.segmentation.masses import Bulge, find_suspect_bulges, shipped_mass_
 #: The lowest score that is reported by default. It gives about one false positive a scan.
 DEFAULT_MIN_SCORE = shipped("nodules/detection", "appearance").threshold
 
+#: The search stops at this many findings, which bounds its time. A pneumonia gives a few hundred.
+MAX_FINDINGS = 1000
+
 # The numbers below act after the models, and can be changed without training again.
-_MAX_FINDINGS = 300
-# A large outline from a doubtful seed is dropped unless this fraction of it lies in the lungs.
+# A large outline with less than this fraction in the lungs has run into the wall, the aorta or the heart.
 _MIN_FRACTION_IN_LUNGS = 0.6
+# The lung mask can also miss much of a true mass. So the outline stays if its seed is sure, or is credible
+# and foresaw its size within this factor.
+_SURE_SCORE = 0.75
+_MAX_DIAMETER_IN_SEEDS = 1.5
 # An outline with this many times the volume of a finding that it overlaps is the whole lesion.
 _WHOLE_LESION_VOLUME_RATIO = 2
 
@@ -44,6 +51,7 @@ class Detector:
         sieve, appearance = (shipped("nodules/detection", name) for name in ("sieve", "appearance"))
         return cls(sieve, appearance, shipped_mass_model(), shipped_type_model(), Outliner.shipped())
 
+    @serial_blas()
     def search(
         self, scan: Scan, lungs: np.ndarray | None, min_score: float | None
     ) -> tuple[np.ndarray, list[Nodule]]:
@@ -56,7 +64,7 @@ class Detector:
         best_first = sorted((seed for seed in seeds if seed.score >= min_score), key=lambda seed: -seed.score)
         findings: list[Nodule] = []
         for seed in best_first:
-            if len(findings) == _MAX_FINDINGS:
+            if len(findings) == MAX_FINDINGS:
                 break
             if not any(covers(scan, finding, seed.scan_index) for finding in findings):
                 findings = self._with_seed(scan, lungs, findings, seed)
@@ -76,9 +84,7 @@ class Detector:
         box, mask = self.outliner.outline(scan, seed.scan_index, seed.radius_mm)
         side = side_of(scan, lungs, seed.scan_index, label_near(scan, lungs, seed.scan_index[None])[0])
         new = measure_nodule(scan, box, mask, seed.score, side, self.types)
-        is_credible = seed.score >= CREDIBLE_SCORE
-        # A doubtful seed at the mask's edge can grow into the aorta or the heart.
-        if not is_credible and may_have_lobes(new) and np.mean(lungs[box][mask] > 0) < _MIN_FRACTION_IN_LUNGS:
+        if _has_left_the_lungs(new, seed, lungs):
             return findings
         same = [finding for finding in findings if are_one(scan, finding, new)]
         if not same:
@@ -86,10 +92,19 @@ class Detector:
         # A lobe can outscore the whole lesion, which must not be lost for that.
         best, *others = same
         is_whole = new.volume_mm3 > _WHOLE_LESION_VOLUME_RATIO * best.volume_mm3
-        if not (is_credible and (is_whole or may_have_lobes(best) or may_have_lobes(new))):
+        if not (seed.score >= CREDIBLE_SCORE and (is_whole or may_have_lobes(best) or may_have_lobes(new))):
             return findings
         joined = measure_nodule(scan, *joined_outline([*same, new]), best.score, best.side, self.types)
         return [joined if finding is best else finding for finding in findings if finding not in others]
+
+
+def _has_left_the_lungs(outlined: Nodule, seed: Seed, lungs: np.ndarray) -> bool:
+    """Whether a seed at the edge of the lungs grew into the organ or the wall behind it."""
+    if seed.score >= _SURE_SCORE or not may_have_lobes(outlined):
+        return False
+    if seed.score >= CREDIBLE_SCORE and outlined.diameter_mm <= _MAX_DIAMETER_IN_SEEDS * 2 * seed.radius_mm:
+        return False
+    return bool(np.mean(lungs[outlined.box][outlined.mask] > 0) < _MIN_FRACTION_IN_LUNGS)
 
 
 def check_min_score(min_score: float | None) -> None:
@@ -109,7 +124,7 @@ def detect_nodules(
         The search covers its non-zero voxels, by default those of `segment_lungs`.
     min_score : float, optional
         The lowest score kept. The default, 0.06, gives about one false positive a scan; 0 gives the whole
-        ranking, of at most 300 findings.
+        ranking, of at most 1,000 findings.
 
     Returns
     -------

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
+from ctlung._threads import serial_blas
 from ctlung.boxes import Box, corner_of, tightened
 from ctlung.errors import InputError
 from ctlung.imaging.resampling import linear_weights
 from ctlung.learning.shipped import Predictor, shipped
+from ctlung.nodules.interior import with_cavity_filled
 from ctlung.nodules.outline.shell import shell_of, voxel_features
 from ctlung.nodules.outline.surface import FIRST_RADIUS_MM, fit_surface
 from ctlung.scan import Scan
+from ctlung.segmentation.morphology import largest_piece
 
 # Given to the voxels beyond the shell, and a limit on the others, so that interpolation stays smooth.
 _SURE_LOG_ODDS = 6.0
@@ -29,6 +31,7 @@ class Outliner:
     def shipped(cls) -> "Outliner":
         return cls(shipped("nodules/outline", "outline_rays"), shipped("nodules/outline", "outline_voxels"))
 
+    @serial_blas()
     def outline(
         self, scan: Scan, index: np.ndarray, radius_mm: float = FIRST_RADIUS_MM
     ) -> tuple[Box, np.ndarray]:
@@ -42,7 +45,7 @@ class Outliner:
         if not mask.any():
             mask[tuple(np.rint(surface.center_index - corner_of(shell.box)).astype(int))] = True
         box, mask = tightened(shell.box, mask)
-        return tightened(box, _largest_piece(mask))
+        return tightened(box, largest_piece(mask))
 
 
 def _at_every_voxel(values: np.ndarray, box: Box) -> np.ndarray:
@@ -56,11 +59,6 @@ def _at_every_voxel(values: np.ndarray, box: Box) -> np.ndarray:
     return values
 
 
-def _largest_piece(mask: np.ndarray) -> np.ndarray:
-    pieces, count = ndimage.label(mask)
-    return mask if count == 1 else pieces == np.bincount(pieces[mask]).argmax()
-
-
 def segment_nodule(scan: Scan, point_mm: ArrayLike) -> np.ndarray:
     """Outline a nodule or mass as the consensus of LIDC's readers would, from any point inside it.
 
@@ -68,7 +66,7 @@ def segment_nodule(scan: Scan, point_mm: ArrayLike) -> np.ndarray:
     ----------
     scan : Scan
     point_mm : array_like
-        DICOM patient (x, y, z). The point is taken to be in a nodule: that is not checked.
+        DICOM patient (x, y, z). The point is taken to be in a nodule or in its cavity: that is not checked.
 
     Returns
     -------
@@ -89,4 +87,6 @@ def segment_nodule(scan: Scan, point_mm: ArrayLike) -> np.ndarray:
             f"point_mm={np.asarray(point_mm).tolist()} is outside the scan, which spans {low} to "
             f"{high}. Give DICOM patient (x, y, z) in millimetres, not voxel indices."
         )
-    return scan.paste(*Outliner.shipped().outline(scan, np.clip(index, 0, last)))
+    index = np.clip(index, 0, last)
+    # The networks start from tissue, and would outline a bit of a cavity's wall.
+    return scan.paste(*Outliner.shipped().outline(with_cavity_filled(scan, index), index))
