@@ -43,6 +43,8 @@ _HAZE_UNIT_HU = 250
 
 # Of the weights that average over neighbouring rays, which reach about 15, 30 and 8 degrees.
 _NEAR_CONCENTRATION, _WIDE_CONCENTRATION, _LOOKUP_CONCENTRATION = 14, 3.5, 50
+# Smaller weights change no sum, but would be subnormal in single precision, which is many times as slow.
+_MIN_WEIGHT = 1e-20
 # A direction is looked up by rounding each of its components to eighths.
 _LOOKUP_STEPS = 8
 _LOOKUP_SHAPE = (2 * _LOOKUP_STEPS + 1,) * 3
@@ -145,7 +147,8 @@ def ray_features(scan: Scan, index: np.ndarray, radius_mm: float) -> tuple[Featu
 def _weights_around(directions: np.ndarray, concentration: float) -> np.ndarray:
     """For each direction, von Mises-Fisher weights over `DIRECTIONS` that sum to 1."""
     weights = np.exp(concentration * (directions @ DIRECTIONS.T - 1))
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    weights /= weights.sum(axis=1, keepdims=True)
+    return np.where(weights < _MIN_WEIGHT, 0, weights).astype(np.float32)
 
 
 @cache
