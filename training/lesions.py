@@ -8,7 +8,7 @@ from scipy import ndimage
 from ctlung.boxes import Box, bounding_box, box_between, grown, margin_voxels, shape_of
 from ctlung.imaging.sampling import sample_around, sample_hu
 from ctlung.scan import Scan
-from ctlung.segmentation.morphology import binary_dilation, binary_erosion
+from ctlung.segmentation.morphology import binary_dilation, binary_erosion, largest_piece
 from training.datasets import Cube
 
 _LUNG_HU, _TISSUE_HU = -850, 50
@@ -56,8 +56,7 @@ def plant(
     donor_center = np.argwhere(donor.mask).mean(axis=0)
     shape = ndimage.gaussian_filter(donor.mask.astype(np.float32), _SHAPE_SMOOTHING_VOXELS)
     inside = sample_around(shape, donor.scan.spacing_mm, donor_center, offsets_mm, turn)[0] > 0.5
-    pieces, _ = ndimage.label(inside & lung[box])
-    inside = pieces == np.bincount(pieces.ravel(), minlength=2)[1:].argmax() + 1
+    inside = largest_piece(inside & lung[box])
 
     # An enlarged margin would be too soft, so the edge gets a real one's width, and sometimes a halo.
     covered = inside | (binary_dilation(inside, _INTO_WALL_MM, spacing_mm) & ~lung[box])

@@ -7,7 +7,13 @@ from scipy import ndimage
 
 from ctlung.boxes import Box, box_between, corner_of, grown, margin_voxels, reframed, relative_to
 from ctlung.scan import Scan
-from ctlung.segmentation.morphology import binary_dilation, binary_opening, fill_holes, largest_piece
+from ctlung.segmentation.morphology import (
+    binary_dilation,
+    binary_opening,
+    fill_holes,
+    largest_piece,
+    spacing_for_disc,
+)
 
 # Parts a solid component from ground glass (Scholten et al., European Radiology, 2015).
 _SOLID_FROM_HU = -300
@@ -24,7 +30,7 @@ _MIN_FRACTION_INSIDE = 0.9
 _RIM_MM = 2.0
 # A cavity is looked for this far around a point, and is filled with this density.
 _MAX_CAVITY_MM = 50.0
-_TISSUE_HU = 0
+_FILLING_HU = 0
 
 
 def find_cavities(scan: Scan, box: Box, mask: np.ndarray) -> np.ndarray:
@@ -60,7 +66,7 @@ def with_cavity_filled(scan: Scan, index: np.ndarray) -> Scan:
     hu = scan.hu.copy()
     # The wall's inner face is blurred, and would be left as a dark seam.
     lined = binary_dilation(cavity, _RIM_MM, scan.spacing_mm)
-    hu[box][lined] = np.maximum(hu[box][lined], _TISSUE_HU)
+    hu[box][lined] = np.maximum(hu[box][lined], _FILLING_HU)
     return replace(scan, hu=hu)
 
 
@@ -83,6 +89,7 @@ def _out_to_wall(scan: Scan, box: Box, gas: np.ndarray) -> np.ndarray:
 def find_solid_part(scan: Scan, box: Box, mask: np.ndarray) -> np.ndarray:
     """The largest solid piece within an outline, without the vessels that leave it. It may be empty."""
     solid = mask & (scan.hu[box] > _SOLID_FROM_HU)
-    # Slices declared farther apart than the radius turn the ball into a disc.
-    thick = binary_opening(solid, _MIN_SOLID_RADIUS_MM, (2 * _MIN_SOLID_RADIUS_MM, *scan.spacing_mm[1:]))
+    thick = binary_opening(
+        solid, _MIN_SOLID_RADIUS_MM, spacing_for_disc(_MIN_SOLID_RADIUS_MM, scan.spacing_mm[1:])
+    )
     return largest_piece(thick if thick.any() else solid)

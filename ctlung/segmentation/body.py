@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from ctlung._threads import map_threads, parts_of
-from ctlung.segmentation.morphology import binary_opening
+from ctlung.segmentation.morphology import binary_opening, spacing_for_disc
 
 # Halfway between air and water.
 TISSUE_HU = -500
@@ -68,8 +68,7 @@ def segment_body(hu: ArrayLike, spacing_mm: ArrayLike = 1.0) -> np.ndarray:
 def _body_in_slab(hu: np.ndarray, field: np.ndarray, pixel_mm: np.ndarray) -> np.ndarray:
     """The largest piece of the tissue and air that lie within anything thicker than the table's shell."""
     tissue = hu > TISSUE_HU
-    # Slices declared farther apart than the radius turn the ball into a disc.
-    thick = binary_opening(tissue, _TABLE_SHELL_RADIUS_MM, (2 * _TABLE_SHELL_RADIUS_MM, *pixel_mm))
+    thick = binary_opening(tissue, _TABLE_SHELL_RADIUS_MM, spacing_for_disc(_TABLE_SHELL_RADIUS_MM, pixel_mm))
     flanked = _between(thick, axis=1) | _between(thick, axis=2)
     pockets, count = ndimage.label(~tissue & field, IN_PLANE)
     sampled_pockets = pockets[_EVERY_OTHER_PIXEL].astype(np.intp)

@@ -33,13 +33,13 @@ def find_dense_lung(hu: np.ndarray, body: np.ndarray, spacing_mm: np.ndarray) ->
 
     # The ball must span three slices however thick they are, or the dome of the diaphragm would pass.
     spacing_mm = np.minimum(spacing_mm, _THICKNESS_RADIUS_MM)
-    below_fat = body & (hu < densest_hu)
-    in_range = binary_closing(below_fat & (hu > darkest_hu), _VESSEL_RADIUS_MM, spacing_mm)
-    core = binary_erosion(in_range, _THICKNESS_RADIUS_MM, spacing_mm)
+    in_range = body & (hu > darkest_hu) & (hu < densest_hu)
+    bridged = binary_closing(in_range, _VESSEL_RADIUS_MM, spacing_mm)
+    core = binary_erosion(bridged, _THICKNESS_RADIUS_MM, spacing_mm)
     if np.count_nonzero(core) * spacing_mm.prod() < _MIN_CORE_VOLUME_MM3:
         return None
     reach_mm = _THICKNESS_RADIUS_MM + _RIM_MM
     box = bounding_box(core, margin_voxels(reach_mm, spacing_mm))
     dense = np.zeros(hu.shape, bool)
-    dense[box] = binary_dilation(core[box], reach_mm, spacing_mm) & below_fat[box] & (hu[box] > darkest_hu)
+    dense[box] = binary_dilation(core[box], reach_mm, spacing_mm) & in_range[box]
     return dense

@@ -6,7 +6,7 @@ from scipy import ndimage
 from ctlung.scan import Scan
 from ctlung.segmentation.body import NARROW_FIELD_MM, TISSUE_HU
 
-BONE_HU = 150
+BONE_ABOVE_HU = 150
 
 # The spine is the one place where a square of this size holds much bone at each of some levels. Ribs are
 # thinner, and the shoulders are only at the top.
@@ -34,7 +34,7 @@ def body_middle(hu: np.ndarray, body: np.ndarray, pixel_mm: np.ndarray) -> float
     columns = np.arange(hu.shape[2])
     is_cut_on_right, is_cut_on_left = body[:, :, [0, -1]].mean(axis=(0, 1)) > _MIN_CUT_FRACTION
     is_whole = hu.shape[2] * pixel_mm[1] >= NARROW_FIELD_MM and is_cut_on_right == is_cut_on_left
-    bone = hu > BONE_HU
+    bone = hu > BONE_ABOVE_HU
     if is_whole or not bone.any():
         return _mean_column(body) if body.any() else float(columns.mean())
 

@@ -144,6 +144,11 @@ def fill_holes(
     return is_filled.take(pieces)
 
 
+def spacing_for_disc(radius_mm: float, pixel_mm: ArrayLike) -> tuple[float, ...]:
+    """A spacing whose slices are too far apart for a ball of this radius, which thus acts as a disc."""
+    return (2 * radius_mm, *np.asarray(pixel_mm, float).tolist())
+
+
 def largest_piece(mask: np.ndarray) -> np.ndarray:
     """The largest set of a mask's voxels that join by their faces. An empty mask stays empty."""
     pieces, count = ndimage.label(mask)

@@ -8,8 +8,8 @@ from scipy import ndimage
 
 from ctlung._threads import map_threads
 from ctlung.segmentation.body import IN_PLANE
-from ctlung.segmentation.midline import BONE_HU, between_lungs
-from ctlung.segmentation.morphology import binary_dilation, binary_erosion
+from ctlung.segmentation.midline import BONE_ABOVE_HU, between_lungs
+from ctlung.segmentation.morphology import binary_dilation, binary_erosion, spacing_for_disc
 
 RIGHT, LEFT, GAS = 1, 2, 3
 
@@ -102,13 +102,12 @@ def find_seeds(hu: np.ndarray, air: np.ndarray, spacing_mm: np.ndarray, middle: 
     leftward_mm = (np.arange(air.shape[2]) - midline) * spacing_mm[2]
     is_lateral = np.abs(leftward_mm) > _AIRWAY_REACH_MM
     is_sided = np.abs(leftward_mm) > _JUNCTION_REACH_MM
-    # Slices declared farther apart than the radius turn the ball into a disc.
-    disc_spacing_mm = (_AIRWAY_RADIUS_MM + 1, *spacing_mm[1:])
+    disc_spacing_mm = spacing_for_disc(_AIRWAY_RADIUS_MM, spacing_mm[1:])
     pockets, near_bone, wider_than_airway = map_threads(
         operator.call,
         [
             partial(_gas_pockets, hu, air, core, spacing_mm, is_lateral),
-            partial(binary_dilation, hu > BONE_HU, _RIB_REACH_MM, spacing_mm),
+            partial(binary_dilation, hu > BONE_ABOVE_HU, _RIB_REACH_MM, spacing_mm),
             partial(binary_erosion, air, _AIRWAY_RADIUS_MM, disc_spacing_mm),
         ],
     )

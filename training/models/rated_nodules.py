@@ -34,7 +34,7 @@ _MARGIN_MM = 11
 _MIN_TIGHT_VOXELS, _MIN_TIGHT_FRACTION = 4, 0.2
 _PIXELS_MM, _SLICES_MM = (0.4, 1, 1.25), (2.5, 5)
 _SLICE_AXIS, _IN_SLICE_AXES = 0, [1, 2]
-_ENHANCEMENT_HU, _AIR_HU = 60, -1000
+_ENHANCEMENT_HU, _NO_TISSUE_HU = 60, -1000
 # The blur of a soft kernel. A sharp one adds what that blur takes away, and noise.
 _BLUR_MM, _NOISE_HU = 0.7, 50
 # In matching a crop to a nodule, a point of rating counts like 3 mm of height or size.
@@ -150,7 +150,7 @@ def _rescans(scan: Scan, mask: np.ndarray, rng: np.random.Generator) -> Iterator
         )
 
     hu = scan.hu.astype(np.float32)
-    tissue_fraction = (1 - hu / _AIR_HU).clip(0, 1)
+    tissue_fraction = (1 - hu / _NO_TISSUE_HU).clip(0, 1)
     blurred = ndimage.gaussian_filter(hu, np.divide((0, _BLUR_MM, _BLUR_MM), scan.spacing_mm))
     noise = _NOISE_HU * rng.standard_normal(hu.shape, np.float32)
     for name, new_hu, change in (

@@ -5,16 +5,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.feature_selection import SelectorMixin
 from sklearn.model_selection import cross_val_predict
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from ctlung._checks import require_range
 from ctlung.evaluation.metrics import matthews
 from ctlung.evaluation.splits import Split, inner_folds
 from ctlung.learning.base import RandomState, checked_data, scaling_of, seed_of
+from ctlung.learning.selection.base import SupervisedSelector
 from ctlung.learning.steps import run_steps
 from ctlung.optimize.search import remembering
 from ctlung.optimize.thermal import Form, iteo
@@ -25,7 +22,7 @@ _SIZE_COST = 1e-9
 _RIDGE = 1e-3
 
 
-class ITEOSelector(SelectorMixin, BaseEstimator):
+class ITEOSelector(SupervisedSelector):
     """Keep the features that minimise 1 - MCC of out-of-fold predictions within the training rows.
 
     ITEO searches [-1, 1] for each feature, and a feature is kept where its value is above 0.
@@ -107,15 +104,6 @@ class ITEOSelector(SelectorMixin, BaseEstimator):
         self.support_, self.history_, self.n_iter_ = found.x > 0, found.history, found.nit
         self.mcc_ = 1 - found.fun + _SIZE_COST * self.support_.sum()
         return self
-
-    def _get_support_mask(self) -> np.ndarray:
-        check_is_fitted(self)
-        return self.support_
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
 
 
 def subset_cost(

@@ -5,13 +5,12 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags, check_X_y
+from sklearn.utils import check_X_y
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from ctlung.errors import InputError
+from ctlung.learning.selection.base import SupervisedSelector
 
 # Keeps quotients finite for a feature that parts the classes perfectly, or is uncorrelated with the rest.
 _FLOOR = 1e-3
@@ -89,22 +88,13 @@ def feature_count(name: str, wanted: float, available: int) -> int:
     raise InputError(f"{name} is {wanted!r}. Give a whole number of features, or a fraction such as 0.25.")
 
 
-class FilterSelector(SelectorMixin, BaseEstimator):
+class FilterSelector(SupervisedSelector):
     """A selector that needs labels, and whose ``fit`` sets ``support_``."""
 
     support_: np.ndarray
 
     def _moments(self, X: ArrayLike, y: ArrayLike) -> ClassMoments:
         return ClassMoments(*validate_data(self, X, y, dtype=float))
-
-    def _get_support_mask(self) -> np.ndarray:
-        check_is_fitted(self)
-        return self.support_
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
 
 
 class MRMRSelector(FilterSelector):

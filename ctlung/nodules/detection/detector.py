@@ -22,7 +22,7 @@ from ctlung.segmentation.masses import Bulge, find_suspect_bulges, shipped_mass_
 #: The lowest score that is reported by default. It gives about one false positive a scan.
 DEFAULT_MIN_SCORE = shipped("nodules/detection", "appearance").threshold
 
-#: The search stops at this many findings, which bounds its time. A pneumonia gives a few hundred.
+#: The search stops at this many findings, which bounds its time. A pneumonia gives some tens.
 MAX_FINDINGS = 1000
 
 # The numbers below act after the models, and can be changed without training again.
@@ -30,7 +30,7 @@ MAX_FINDINGS = 1000
 _MIN_FRACTION_IN_LUNGS = 0.6
 # The lung mask can also miss much of a true mass. So the outline stays if its seed is sure, or is credible
 # and foresaw its size within this factor.
-_SURE_SCORE = 0.75
+_SURE_SEED_SCORE = 0.75
 _MAX_DIAMETER_IN_SEEDS = 1.5
 # An outline with this many times the volume of a finding that it overlaps is the whole lesion.
 _WHOLE_LESION_VOLUME_RATIO = 2
@@ -100,7 +100,7 @@ class Detector:
 
 def _has_left_the_lungs(outlined: Nodule, seed: Seed, lungs: np.ndarray) -> bool:
     """Whether a seed at the edge of the lungs grew into the organ or the wall behind it."""
-    if seed.score >= _SURE_SCORE or not may_have_lobes(outlined):
+    if seed.score >= _SURE_SEED_SCORE or not may_have_lobes(outlined):
         return False
     if seed.score >= CREDIBLE_SCORE and outlined.diameter_mm <= _MAX_DIAMETER_IN_SEEDS * 2 * seed.radius_mm:
         return False
