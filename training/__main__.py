@@ -25,12 +25,15 @@ from training.models import (
     sieve,
 )
 from training.run import FULL, MINIATURE, NO_FOLD, Run, data_folder
+from training.scores.chests import chest_scores
 from training.scores.detection import detection_scores
 from training.scores.lungs import lung_scores
 from training.scores.malignancy import malignancy_scores, paper_scores
 from training.scores.masses import mass_scores
 from training.scores.outlines import outline_scores
+from training.scores.pleural import pleural_scores
 from training.scores.repeatability import repeatability_scores
+from training.scores.tumours import tumour_scores
 
 # In the order in which they need each other. The outliner and the detector learn within lung masks, which
 # take the mass model; the types and the malignancy are learned from the outliner's outlines.
@@ -53,6 +56,9 @@ _REPORTS = (
     _Report("Lungs", lung_scores),
     _Report("Detection", detection_scores),
     _Report("Masses", mass_scores),
+    _Report("Pleural nodules", pleural_scores),
+    _Report("Other collections' chests", chest_scores),
+    _Report("Proven cancers", tumour_scores),
     _Report("Outlines and types", outline_scores),
     _Report("Malignancy", malignancy_scores),
     _Report("Repeatability", repeatability_scores),

@@ -24,11 +24,14 @@ from training.run import Run
 AGREEING_READERS = 3
 # LUNA16's diameter for a finding that was marked by a point only.
 NO_DIAMETER = -1.0
+# On LIDC's texture scale, from 1 to 5.
+GROUND_GLASS_UP_TO_TEXTURE, SOLID_FROM_TEXTURE = 2, 4
 
+_OPEN_LICENCES = ("CC BY", "CC0")
 # On LIDC's scale of calcification, every lower value is a pattern of calcium.
 _NOT_CALCIFIED = 6
-# A nodule this large and this solid (on LIDC's texture scale of 1 to 5) can stand for a mass.
-_DONOR_MIN_DIAMETER_MM, _DONOR_MIN_TEXTURE = 12, 4
+# A solid nodule this large can stand for a mass.
+_DONOR_MIN_DIAMETER_MM = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,10 @@ class Cube:
     @property
     def is_agreed(self) -> bool:
         return bool(self.row.readings >= AGREEING_READERS)
+
+    @property
+    def is_solid(self) -> bool:
+        return bool(self.row.texture_median >= SOLID_FROM_TEXTURE)
 
     @property
     def is_donor(self) -> bool:
@@ -85,6 +92,11 @@ class WholeScan:
         return scan if stride == 1 else coarsened(scan, (1, stride, stride))
 
 
+def may_train(licence: str) -> bool:
+    """Whether data of this licence may train a model that anyone can use."""
+    return licence in _OPEN_LICENCES
+
+
 def radius_mm_of(scan: Scan, mask: np.ndarray) -> float:
     """Of the ball with the mask's volume."""
     return equal_diameter_mm(np.count_nonzero(mask) * scan.voxel_volume_mm3) / 2
@@ -103,7 +115,7 @@ def nodule_table(run: Run, kind: str) -> pd.DataFrame:
 
 
 def load_nodule(data: Path, kind: str, name: str) -> tuple[Scan, np.ndarray]:
-    """The image and the readers' mask of one of the "cubes" or "crops"."""
+    """The image and the readers' mask of one of the "cubes", "crops" or "tumours"."""
     scan = load_scan(data / kind / "image" / f"{name}.nii.gz")
     return scan, load_mask(data / kind / "mask" / f"{name}.nii.gz", scan)
 
@@ -137,14 +149,9 @@ def _stacked_cubes(run: Run) -> tuple[np.ndarray, np.ndarray, list[Triple], list
     return np.stack([scan.hu for scan in scans]), np.stack(masks), spacings_mm, origins_mm
 
 
-def donors(run: Run, fold: int) -> list[Cube]:
-    """The nodules that may be planted as masses in a scan of this fold."""
-    return [cube for cube in cubes(run) if cube.is_donor and cube.fold == fold]
-
-
 def _are_donors(rows: pd.DataFrame | pd.Series) -> pd.Series:
     is_large_and_solid = (rows.diameter_mm >= _DONOR_MIN_DIAMETER_MM) & (
-        rows.texture_median >= _DONOR_MIN_TEXTURE
+        rows.texture_median >= SOLID_FROM_TEXTURE
     )
     return is_large_and_solid & (rows.readings >= AGREEING_READERS)
 
@@ -154,6 +161,12 @@ def calcified_fractions(run: Run) -> pd.Series:
     """For each LIDC nodule, the fraction of its readers who saw calcium."""
     readings = pd.read_csv(run.data / "lidc" / "readings.csv")
     return (readings.calcification < _NOT_CALCIFIED).groupby(readings.nodule).mean()
+
+
+@cache
+def mean_textures(run: Run) -> pd.Series:
+    """For each LIDC nodule, the mean of its readers' ratings of texture."""
+    return pd.read_csv(run.data / "lidc" / "readings.csv").groupby("nodule").texture.mean()
 
 
 @cache

@@ -1,14 +1,14 @@
 """Fit scikit-learn's perceptrons, and turn them into the steps of a model file."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from ctlung.learning.blocks import FeatureRows
-from ctlung.learning.steps import Clip, Linear, Step
+from ctlung.learning.steps import Average, Clip, Linear, Step
 from training.augment import uniform_noise
 from training.run import Run
 
@@ -44,9 +44,11 @@ class Samples:
             np.concatenate([part.folds for part in parts]),
         )
 
+    def __getitem__(self, chosen: np.ndarray) -> "Samples":
+        return Samples(self.rows[chosen], self.targets[chosen], self.folds[chosen])
+
     def without(self, fold: int) -> "Samples":
-        is_used = self.folds != fold
-        return Samples(self.rows[is_used], self.targets[is_used], self.folds[is_used])
+        return self[self.folds != fold]
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,10 @@ class Perceptron:
                 remaining = (1 + np.cos(np.pi * done / len(parts))) / 2
                 network._optimizer.learning_rate_init = _FIRST_STEP_SIZE * remaining
         return _as_steps(network.coefs_, network.intercepts_, center, spread)
+
+    def fit_several(self, run: Run, samples: Samples, members: int) -> Average:
+        """The mean of some such networks, which differ in their random start."""
+        return Average(tuple(replace(self, seed=seed).fit(run, samples) for seed in range(members)))
 
 
 def _as_steps(

@@ -20,8 +20,9 @@ Result = TypeVar("Result")
 
 # In place of a fold to hold out, for the model that is shipped.
 NO_FOLD = -1
-# The folders of the data that training reads.
-_PARTS = ("scans", "cubes", "crops", "lidc", "luna16")
+# The folders of the data that training reads. A miniature does without the last two.
+_LIDC_PARTS = ("scans", "cubes", "crops", "lidc", "luna16")
+_PARTS = (*_LIDC_PARTS, "chests", "tumours")
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ class Run:
 
     @classmethod
     def on(cls, data: Path, size: Size = FULL, cache_folder: Path | None = None, workers: int = -1) -> "Run":
-        if missing := [part for part in _PARTS if not (data / part).is_dir()]:
+        needed = _PARTS if size == FULL else _LIDC_PARTS
+        if missing := [part for part in needed if not (data / part).is_dir()]:
             raise InputError(f"{data}: lacks {', '.join(missing)}. Fill it with `python -m training.data`.")
         files = sorted(file for part in _PARTS for file in (data / part).rglob("*") if file.is_file())
         stamps = [(str(file.absolute()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]

@@ -216,7 +216,9 @@ class Average:
     weights: np.ndarray | None = None
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return np.average([run_steps(member, rows) for member in self.members], axis=0, weights=self.weights)
+        results = [run_steps(member, rows) for member in self.members]
+        # Without weights, np.average fails on a table of no rows.
+        return np.mean(results, axis=0) if self.weights is None else np.average(results, 0, self.weights)
 
 
 @dataclass(frozen=True, eq=False)

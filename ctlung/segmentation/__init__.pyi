@@ -1,3 +1,4 @@
+from .anatomy.chest import segment_anatomy as segment_anatomy
 from .body import segment_body as segment_body
 from .kapur import threshold_kapur as threshold_kapur
 from .lungs import segment_lungs as segment_lungs

@@ -6,6 +6,7 @@ import numpy as np
 
 from ctlung._threads import map_threads, parts_of
 from ctlung.boxes import Box, bounding_box, corner_of, margin_voxels
+from ctlung.errors import InputError
 from ctlung.scan import AIR_HU, Scan
 from ctlung.segmentation.body import TISSUE_HU, segment_body
 from ctlung.segmentation.dense import find_dense_lung
@@ -63,6 +64,16 @@ class Aerated:
         """The scan's fractional indices of positions that are measured from ``hu[0, 0, 0]``."""
         # Half a voxel leads from a voxel's centre to its corner, which both grids share.
         return (position_zyx_mm / self.spacing_mm + corner_of(self.box) + 0.5) * self.block - 0.5
+
+
+def require_aerated(scan: Scan) -> Aerated:
+    """`find_aerated`, or an `InputError` if there is no lung."""
+    aerated = find_aerated(scan)
+    if aerated is None:
+        raise InputError(
+            f"{scan.patient_id or 'The scan'}: no lungs were found. Check that it is a CT of the chest."
+        )
+    return aerated
 
 
 def find_aerated(scan: Scan) -> Aerated | None:

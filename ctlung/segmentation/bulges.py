@@ -20,6 +20,7 @@ from ctlung.imaging.resampling import resample
 from ctlung.imaging.sampling import sample_around, sample_hu
 from ctlung.learning.blocks import Blocks, FeatureRows
 from ctlung.segmentation.aerated import Aerated
+from ctlung.segmentation.anatomy.chest import STRUCTURES, Anatomy
 from ctlung.segmentation.seeds import LEFT, RIGHT
 
 DIRECTIONS = sphere_directions(96)
@@ -47,6 +48,8 @@ _TISSUE_STOPS_SIGMAS = (0.5, 1.0, 1.6, 2.4)
 _AIR_BELOW_HU = -400
 _FAT_RANGE_HU = (-160, -40)
 _BONE_ABOVE_HU = 160
+_STRUCTURE_RAYS = sphere_directions(32)
+_PLACE_UNIT_MM = 100
 
 # Places are in standard deviations of the lungs' voxels, plus this much, as a thin slab has next to none.
 _MIN_LUNG_SPREAD_MM = 10
@@ -75,14 +78,15 @@ class Bulges:
     features: FeatureRows
 
 
-def find_bulges(aerated: Aerated) -> Bulges:
+def find_bulges(anatomy: Anatomy) -> Bulges:
     """Every blob of tissue that has lung on several sides. Most are the heart, vessels or the diaphragm."""
+    aerated = anatomy.aerated
     signed_lungs = (aerated.labels == LEFT).astype(np.int16) - (aerated.labels == RIGHT)
     solid = resample(_SOLID * (1 - np.abs(signed_lungs)), aerated.spacing_mm, _BLOB_STEP_MM)
     blobs = find_blobs(solid, _SIGMAS_MM, _MIN_HEIGHT)
     places = _places_in_chest(blobs, signed_lungs, aerated.spacing_mm)
     groups = np.array_split(np.arange(len(blobs)), len(blobs) // _BLOBS_AT_ONCE + 1)
-    parts = map_threads(lambda rows: _describe(aerated, signed_lungs, blobs[rows], places[rows]), groups)
+    parts = map_threads(lambda rows: _describe(anatomy, signed_lungs, blobs[rows], places[rows]), groups)
     return Bulges(
         Blobs.joined([part.blobs for part in parts]),
         np.concatenate([part.sides for part in parts]),
@@ -101,8 +105,9 @@ def _places_in_chest(blobs: Blobs, lungs: np.ndarray, spacing_mm: np.ndarray) ->
     return (blobs.position_zyx_mm / spacing_mm - voxels.mean(axis=0)) / spread
 
 
-def _describe(aerated: Aerated, signed_lungs: np.ndarray, blobs: Blobs, places: np.ndarray) -> Bulges:
+def _describe(anatomy: Anatomy, signed_lungs: np.ndarray, blobs: Blobs, places: np.ndarray) -> Bulges:
     """Those of the blobs that meet a lung. ``signed_lungs`` is 1 in the left one and -1 in the right."""
+    aerated = anatomy.aerated
     index = blobs.position_zyx_mm / aerated.spacing_mm
     offsets = ray_offsets(DIRECTIONS, _STOPS_SIGMAS)
     lung = sample_around(signed_lungs, aerated.spacing_mm, index, offsets, blobs.sigma_mm)
@@ -121,6 +126,7 @@ def _describe(aerated: Aerated, signed_lungs: np.ndarray, blobs: Blobs, places: 
         "place": places * mirror,
         **_lung_features(lung, has_met, ray_lengths_sigmas, mirror),
         **_tissue_features(aerated, index, blobs.sigma_mm),
+        **_anatomy_features(anatomy, index, blobs.sigma_mm, sign),
     }
     meets_lung = has_met[:, -1] > 0.5
     ray_lengths_mm = np.where(meets_lung, ray_lengths_sigmas * blobs.sigma_mm[:, None], np.nan)
@@ -161,4 +167,24 @@ def _tissue_features(aerated: Aerated, index: np.ndarray, sigma_mm: np.ndarray) 
         "air_fraction": (hu < _AIR_BELOW_HU).mean(axis=2),
         "fat_fraction": ((hu > _FAT_RANGE_HU[0]) & (hu < _FAT_RANGE_HU[1])).mean(axis=2),
         "bone_fraction": (hu > _BONE_ABOVE_HU).mean(axis=2),
+    }
+
+
+def _anatomy_features(anatomy: Anatomy, index: np.ndarray, sigma_mm: np.ndarray, sign: np.ndarray) -> Blocks:
+    """How much of each blob and its surroundings is a known structure, and where it lies from the spine."""
+    spacing_mm, last = anatomy.aerated.spacing_mm, np.subtract(anatomy.labels.shape, 1)
+    offsets = ray_offsets(_STRUCTURE_RAYS, _TISSUE_STOPS_SIGMAS) / spacing_mm
+    blocks = np.rint(index[:, None, None] + sigma_mm[:, None, None, None] * offsets).astype(int).clip(0, last)
+    labels = anatomy.labels[*np.moveaxis(blocks, -1, 0)]
+    from_spine_mm = np.zeros((len(index), 2))
+    if anatomy.vertebral_centers is not None:
+        slices = np.rint(index[:, 0]).astype(int).clip(0, last[0])
+        from_spine_mm = (index[:, 1:] - anatomy.vertebral_centers[slices]) * spacing_mm[1:]
+        from_spine_mm[:, 1] *= sign
+    return {
+        "structure_fraction": (labels[..., None] == STRUCTURES).mean(axis=2),
+        "from_spine": from_spine_mm / _PLACE_UNIT_MM,
+        "has_spine": np.full(len(index), anatomy.vertebral_centers is not None),
+        # The heart and the aorta lie on the left.
+        "side": sign,
     }

@@ -1,15 +1,16 @@
 """The lung mask: aerated lung, closed over its vessels and nodules, with its masses."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ctlung._threads import map_threads, serial_blas
 from ctlung.boxes import Box, bounding_box
-from ctlung.errors import InputError
 from ctlung.learning.shipped import Predictor
 from ctlung.scan import Scan
-from ctlung.segmentation.aerated import Aerated, find_aerated
+from ctlung.segmentation.aerated import Aerated, require_aerated
+from ctlung.segmentation.anatomy.chest import Anatomy, find_anatomy, is_beyond_lungs
 from ctlung.segmentation.masses import Bulge, find_suspect_bulges, shipped_mass_model
 from ctlung.segmentation.morphology import binary_closing, binary_dilation, binary_erosion, fill_holes
 from ctlung.segmentation.seeds import GAS, LEFT, RIGHT
@@ -31,11 +32,19 @@ _SIDE_BITS = 0b011
 _WHOLE_BIT = 0b100
 
 
+class Survey(NamedTuple):
+    """The labels of `segment_lungs`, and what was found on the way. A crop has no anatomy."""
+
+    lungs: np.ndarray
+    bulges: list[Bulge]
+    anatomy: Anatomy | None
+
+
 def segment_lungs(scan: Scan) -> np.ndarray:
     """Label the right and the left lung.
 
     The mask holds the vessels, nodules and masses in the lungs and on the pleura. It leaves out the
-    trachea, the main bronchi and bowel gas.
+    trachea, the main bronchi, the aorta, the spine and bowel gas.
 
     Returns
     -------
@@ -48,24 +57,20 @@ def segment_lungs(scan: Scan) -> np.ndarray:
         If the scan shows no lung, or its values are not Hounsfield units.
     """
     scan.require_hu()
-    return lungs_and_bulges(scan, shipped_mass_model())[0]
+    return survey_lungs(scan, shipped_mass_model()).lungs
 
 
 @serial_blas()
-def lungs_and_bulges(scan: Scan, mass_model: Predictor) -> tuple[np.ndarray, list[Bulge]]:
-    """The labels of `segment_lungs`, and the suspect bulges that were found on the way."""
-    aerated = find_aerated(scan)
-    if aerated is None:
-        raise InputError(
-            f"{scan.patient_id or 'The scan'}: no lungs were found. Check that it is a CT of the chest."
-        )
-    bulges = find_suspect_bulges(scan, aerated, mass_model)
+def survey_lungs(scan: Scan, mass_model: Predictor) -> Survey:
+    anatomy = find_anatomy(require_aerated(scan))
+    aerated, bulges = anatomy.aerated, find_suspect_bulges(scan, anatomy, mass_model)
     masses = [bulge for bulge in bulges if bulge.score >= mass_model.threshold]
     right, left = map_threads(lambda side: close_lung(aerated, side, masses), (RIGHT, LEFT))
     # Where the two closings overlap, air keeps its own side and tissue goes to the right lung.
     labels = left * np.uint8(LEFT)
     labels[right & (aerated.labels != LEFT)] = RIGHT
-    return _on_scan_grid(scan, aerated, labels), bulges
+    labels *= ~is_beyond_lungs(anatomy.labels)
+    return Survey(_on_scan_grid(scan, aerated, labels), bulges, anatomy)
 
 
 def close_lung(aerated: Aerated, side: int, masses: Sequence[Bulge] = ()) -> np.ndarray:

@@ -12,11 +12,14 @@ import numpy as np
 from scipy.special import expit
 
 from ctlung.boxes import Box, box_between, shape_of
-from ctlung.imaging.rays import opposite_rays
+from ctlung.imaging.blobs import Blobs
+from ctlung.imaging.rays import opposite_rays, sphere_directions
+from ctlung.imaging.sampling import sample_hu
 from ctlung.learning.shipped import Predictor, shipped
 from ctlung.scan import Scan
 from ctlung.segmentation.aerated import Aerated
-from ctlung.segmentation.bulges import DIRECTIONS, find_bulges
+from ctlung.segmentation.anatomy.chest import Anatomy
+from ctlung.segmentation.bulges import DIRECTIONS, Bulges, find_bulges
 
 # In a narrower field there is too little of the chest to judge a bulge by its surroundings.
 _MIN_CHEST_WIDTH_MM = 150
@@ -25,6 +28,11 @@ _THIN_SLAB_MM = 30
 _THIN_SLAB_MAX_ATTACHED_FRACTION = 0.3
 # Below this score a bulge is plainly normal.
 _MIN_SCORE = 0.02
+# Ground glass bulges too, as in the back of a lung that is not well inflated. The blobs' models judge that.
+_SOLID_ABOVE_HU, _CORE_OFFSETS_SIGMAS = -250, 0.6 * sphere_directions(16)
+# A dome is broad, ends this many radii above its centre, and has lung along few of the rays that lead down.
+_MIN_DOME_RADIUS_MM, _DOME_HEIGHT_RADII, _MAX_LUNG_BELOW_DOME = 15, 1.5, 0.15
+_IS_DOWNWARD = DIRECTIONS[:, 0] < -0.6
 
 # The organ beside a sure mass bulges with it, so it counts only if it is likely to be a mass too. It is
 # beside the mass from this many of the mass's radii away, up to this many times the sum of both radii.
@@ -96,16 +104,17 @@ def shows_chest(scan: Scan) -> bool:
     return min(np.multiply(scan.hu.shape, scan.spacing_mm)[1:]) >= _MIN_CHEST_WIDTH_MM
 
 
-def find_suspect_bulges(scan: Scan, aerated: Aerated, model: Predictor) -> list[Bulge]:
+def find_suspect_bulges(scan: Scan, anatomy: Anatomy, model: Predictor) -> list[Bulge]:
     """Every bulge that is not plainly normal, with its score."""
     if not shows_chest(scan):
         return []
-    bulges = find_bulges(aerated)
+    aerated, bulges = anatomy.aerated, find_bulges(anatomy)
     scores = expit(model(bulges.features))
     if len(aerated.hu) * aerated.spacing_mm[0] < _THIN_SLAB_MM:
         attached_fraction = np.isnan(bulges.ray_lengths_mm).mean(axis=1)
         scores[attached_fraction > _THIN_SLAB_MAX_ATTACHED_FRACTION] = 0
     positions = bulges.blobs.position_zyx_mm
+    scores[~_is_solid(aerated, bulges.blobs) | _is_cut_dome(aerated, bulges)] = 0
     indices = aerated.to_scan_index(positions)
     suspects = [
         Bulge(indices[n], positions[n], int(bulges.sides[n]), bulges.ray_lengths_mm[n], float(scores[n]))
@@ -117,6 +126,21 @@ def find_suspect_bulges(scan: Scan, aerated: Aerated, model: Predictor) -> list[
         for bulge in suspects
         if bulge.score > _MIN_SCORE_BESIDE_A_MASS or not any(_lies_beside(bulge, mass) for mass in sure)
     ]
+
+
+def _is_solid(aerated: Aerated, blobs: Blobs) -> np.ndarray:
+    index = blobs.position_zyx_mm / aerated.spacing_mm
+    core_hu = sample_hu(aerated.hu, aerated.spacing_mm, index, _CORE_OFFSETS_SIGMAS, blobs.sigma_mm)
+    return np.median(core_hu, axis=1) >= _SOLID_ABOVE_HU
+
+
+def _is_cut_dome(aerated: Aerated, bulges: Bulges) -> np.ndarray:
+    """Where a scan ends in the dome of the diaphragm, that dome has lung all around it, as a mass does."""
+    radius_mm = np.nanmedian(bulges.ray_lengths_mm, axis=1)
+    below_end_mm = len(aerated.hu) * aerated.spacing_mm[0] - bulges.blobs.position_zyx_mm[:, 0]
+    lung_below = np.isfinite(bulges.ray_lengths_mm[:, _IS_DOWNWARD]).mean(axis=1)
+    is_broad_and_cut = (radius_mm > _MIN_DOME_RADIUS_MM) & (below_end_mm < _DOME_HEIGHT_RADII * radius_mm)
+    return is_broad_and_cut & (lung_below < _MAX_LUNG_BELOW_DOME)
 
 
 def _lies_beside(bulge: Bulge, mass: Bulge) -> bool:

@@ -130,3 +130,13 @@ def test_the_axes_of_an_ellipse_on_oblong_pixels(angle):
     u, v = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
     mask = np.stack([np.hypot(u, v) < 7, np.hypot(u / 12, v / 5) < 1])
     assert axial_axes_mm(mask, (0.5, 0.8)) == pytest.approx((24, 10), abs=0.7)
+
+
+@pytest.mark.parametrize("diameter_mm", [8, 14, 22])
+def test_nodules_half_sunk_in_the_pleura_are_found(diameter_mm):
+    # On the right and the left wall, and at the back.
+    centers_mm = [(-125, 0, -30), (125, 0, -30), (60, 79, -20)]
+    scan = make_chest([SyntheticNodule(center_mm, diameter_mm) for center_mm in centers_mm]).scan
+    found_mm = np.array([found.center_mm for found in detect_nodules(scan)])
+    for center_mm in centers_mm:
+        assert np.linalg.norm(found_mm - center_mm, axis=1).min() < diameter_mm / 2

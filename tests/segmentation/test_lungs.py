@@ -111,3 +111,11 @@ def test_the_body_holds_the_lungs_and_not_the_table(real):
     assert body[lungs[70] > 0].all()
     table = np.flatnonzero(scan.hu[70, :, 256] > -500)[-1]
     assert np.flatnonzero(body.any(axis=1))[-1] < table - 8
+
+
+def test_a_scan_that_ends_in_the_dome_of_the_diaphragm_shows_no_mass_there(real):
+    scan, lungs = real
+    lowest = np.flatnonzero(lungs.any(axis=(1, 2)))[0]
+    for stop in range(lowest + 24, lowest + 48, 4):
+        part = segment_lungs(scan.crop(np.s_[:stop, :, :]))
+        assert np.count_nonzero(part) < 1.05 * np.count_nonzero(lungs[:stop])

@@ -14,7 +14,7 @@ from ctlung.synthetic import make_chest
 from training.__main__ import main
 from training.data.held_out import held_out_patients
 from training.datasets import luna16_tables, nodule_table, whole_scans
-from training.run import Run
+from training.run import MINIATURE, Run
 
 
 def test_a_miniature_rebuilds_and_scores_every_shipped_model(data, tmp_path, capsys):
@@ -46,7 +46,7 @@ def test_a_folder_without_the_data_is_refused(tmp_path):
 
 @pytest.fixture
 def own_data(tmp_path):
-    for part in ("scans", "cubes", "crops", "lidc", "luna16"):
+    for part in ("scans", "cubes", "crops", "lidc", "luna16", "chests", "tumours"):
         (tmp_path / part).mkdir()
     (tmp_path / "luna16/seriesuids.csv").touch()
     return tmp_path
@@ -66,7 +66,7 @@ def test_an_added_scan_that_luna16_lacks_gets_its_marks_from_the_readers(data, o
     shutil.copytree(data / "scans/LIDC-IDRI-0001", own_data / "scans/added")
     [whole] = whole_scans(Run.on(own_data))
     assert not whole.in_luna16
-    targets, _ = luna16_tables(Run.on(data))
+    targets, _ = luna16_tables(Run.on(data, MINIATURE))
     [target] = targets[targets.seriesuid == whole.source.series_uid].iloc[:, 1:].to_numpy()
     [outlined] = whole.marks[whole.marks[:, 3] > 0]
     np.testing.assert_allclose(outlined, target, atol=1)

@@ -48,7 +48,7 @@ PARTS = {
     "ibsi": Part(ibsi.build),
     "histology": Part(histology.build),
 }
-TRAINING_PARTS = ("lidc", "luna16", "scans", "cubes", "crops")
+TRAINING_PARTS = ("lidc", "luna16", "scans", "cubes", "crops", "chests", "tumours")
 
 
 def prepare(

@@ -6,20 +6,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ctlung.boxes import bounding_box
 from ctlung.evaluation.froc import within
 from ctlung.imaging.blobs import Blobs
 from ctlung.imaging.resampling import IsotropicVolume
 from ctlung.nodules.detection.candidates import RADIUS_PER_SIGMA, find_candidates
 from ctlung.scan import Scan
-from training.augment import on_another_scanner, rescaled
+from training.augment import log_uniform, on_another_scanner, rescaled
+from training.chests import Chest
 from training.datasets import Cube, WholeScan, cubes, luna16_marks
-from training.lesions import graft
+from training.lesions import graft, pleural_points, sink
 from training.models.labels import IGNORED, NEGATIVE, POSITIVE, TINY
 from training.models.masses import lungs_of
 from training.run import Run, random_for
+from training.tumours import Tumour, training_tumours
 
 # The copy that is not altered.
 PLAIN = 0
+CUBE, TUMOUR, SCAN, CHEST = "cube", "tumour", "scan", "chest"
 
 # Up to this many voxels are cut from each face of a cube, but the nodule and this margin stay.
 _MAX_TRIM_VOXELS, _TRIM_MARGIN_VOXELS, _TRIM_REACH_DIAMETERS = 10, 2, 0.6
@@ -28,9 +32,16 @@ _CUBE_LOG_ZOOM, _SCAN_LOG_ZOOM, _GRAFT_LOG_ZOOM = (0, 0.12, 0.06), (0.03, 0.1, 0
 # Large nodules are rare, so some of the middling ones are enlarged.
 _ENLARGE_PROBABILITY, _ENLARGE_FROM_MM, _ENLARGE_UP_TO_MM, _MAX_ENLARGEMENT = 0.3, 8, 36, 2
 
+# Most tumours are larger than the detector's widest scale, so their copies are shrunk.
+_TUMOUR_SHRUNK_TO_MM, _MIN_TUMOUR_ZOOM, _TUMOUR_CLEARANCE_DIAMETERS = (12, 45), 0.6, 2
+
 # Most grafts lie against a vessel or the pleura, which is denser than lung, and a little off it.
 _GRAFTS, _ATTACHED_PROBABILITY, _ATTACHMENT_HU, _GRAFT_SCATTER_DIAMETERS = 120, 0.6, -550, 0.22
 _GRAFT_CLEARANCE_MM, _PLACES_DRAWN = 8, 100_000
+# Ground glass is rare, so some solid nodules of this size or more are faded to a fraction of their density.
+_FADE_PROBABILITY, _FADE_FROM_MM, _FADED_DENSITY_RANGE = 0.35, 5.5, (0.15, 0.5)
+# So are nodules that lie half in the pleura. This many places are tried for them.
+_SUNK_TRIES, _SUNK_DIAMETER_RANGE_MM = 90, (7, 26)
 
 _MARK_MARGIN_MM = 3
 # A bare point marks a nodule under 3 mm, or a lesion that may be a mass. A small blob on it is the first; a
@@ -49,9 +60,12 @@ class View:
     centers_mm : ndarray
         Each candidate's patient (x, y, z) in the original.
     readings : int
-        How many readers outlined a cube's nodule; 0 for a scan.
+        How many readers outlined a cube's nodule; 0 for the other sources.
+    source : str
+        `CUBE`, `TUMOUR`, `SCAN` or `CHEST`.
     """
 
+    scan: Scan
     volume: IsotropicVolume
     blobs: Blobs
     labels: np.ndarray
@@ -59,6 +73,7 @@ class View:
     fold: int
     readings: int
     name: str
+    source: str
 
 
 def cube_views(run: Run, copy: int) -> Iterator[View]:
@@ -68,6 +83,8 @@ def cube_views(run: Run, copy: int) -> Iterator[View]:
             view = _cube_view(run, cube, copy)
             if len(view.blobs):
                 yield view
+    for tumour in training_tumours(run):
+        yield _tumour_view(tumour, copy)
 
 
 def scan_views(run: Run, whole: WholeScan, copies: Iterable[int]) -> Iterator[View]:
@@ -86,7 +103,17 @@ def scan_views(run: Run, whole: WholeScan, copies: Iterable[int]) -> Iterator[Vi
         sigma_mm = blobs.sigma_mm * scan.spacing_mm[1] / altered.spacing_mm[1]
         for center_mm, diameter_mm in grafts:
             _label_nodule(labels, centers_mm, sigma_mm, center_mm, diameter_mm)
-        yield View(volume, blobs, labels, centers_mm, whole.fold, 0, str(whole))
+        yield View(
+            altered,
+            volume,
+            blobs,
+            labels,
+            centers_mm,
+            whole.fold,
+            0,
+            str(whole),
+            CHEST if isinstance(whole, Chest) else SCAN,
+        )
 
 
 def trimmed(cube: Cube, rng: np.random.Generator) -> Scan:
@@ -114,7 +141,23 @@ def _cube_view(run: Run, cube: Cube, copy: int) -> View:
     sigma_mm = blobs.sigma_mm * scan.spacing_mm[1] / altered.spacing_mm[1]
     _label_nodule(labels, centers_mm, sigma_mm, cube.center_mm, diameter_mm)
     readings = 1 if np.isnan(cube.row.readings) else int(cube.row.readings)
-    return View(volume, blobs, labels, centers_mm, cube.fold, readings, cube.name)
+    return View(altered, volume, blobs, labels, centers_mm, cube.fold, readings, cube.name, CUBE)
+
+
+def _tumour_view(tumour: Tumour, copy: int) -> View:
+    """Whatever lies clear of the tumour is taken for normal, or the source itself would mark a cancer."""
+    rng, scan = random_for("view", tumour.name, copy), tumour.scan
+    box, altered = bounding_box(tumour.mask), scan
+    size = scan.size_of(box, tumour.mask[box])
+    if copy != PLAIN:
+        shrinking = min(rng.uniform(*_TUMOUR_SHRUNK_TO_MM) / size.diameter_mm, 1)
+        zoom = max(shrinking, _MIN_TUMOUR_ZOOM) * _zoom(_CUBE_LOG_ZOOM, rng)
+        altered = rescaled(on_another_scanner(scan, rng), zoom)
+    mark = np.array([[*size.center_mm, _TUMOUR_CLEARANCE_DIAMETERS * tumour.diameter_mm]])
+    volume, blobs, centers_mm, labels = _search(scan, altered, np.ones(scan.hu.shape, bool), mark)
+    sigma_mm = blobs.sigma_mm * scan.spacing_mm[1] / altered.spacing_mm[1]
+    _label_nodule(labels, centers_mm, sigma_mm, np.array(size.center_mm), size.diameter_mm)
+    return View(altered, volume, blobs, labels, centers_mm, tumour.fold, 0, tumour.name, TUMOUR)
 
 
 def _zoom(log_zoom: tuple[float, float, float], rng: np.random.Generator) -> np.ndarray:
@@ -169,16 +212,25 @@ def _grafted(
     in_lung = drawn[lungs[tuple(drawn.T)] > 0]
     on_tissue = in_lung[scan.hu[tuple(in_lung.T)] > _ATTACHMENT_HU]
     grafts: list[tuple[np.ndarray, float]] = []
-    for number in rng.integers(len(donors), size=_GRAFTS):
-        zoom = float(_zoom(_GRAFT_LOG_ZOOM, rng)[0])
-        diameter_mm = zoom * donors[number].row.diameter_mm
-        index = rng.choice(on_tissue if rng.random() < _ATTACHED_PROBABILITY else in_lung)
-        index = index + rng.normal(0, _GRAFT_SCATTER_DIAMETERS * diameter_mm, 3) / scan.spacing_mm
+
+    def is_clear(index: np.ndarray, diameter_mm: float) -> bool:
         center_mm = scan.to_world(index)
-        is_clear = all(
+        return all(
             math.dist(center_mm, other_mm) > _GRAFT_CLEARANCE_MM + diameter_mm + other_diameter_mm
             for other_mm, other_diameter_mm in grafts
         )
-        if is_clear and graft(scan, index, donors[number], zoom, rng):
-            grafts.append((center_mm, diameter_mm))
+
+    for index in pleural_points(lungs, _SUNK_TRIES, rng):
+        diameter_mm = log_uniform(_SUNK_DIAMETER_RANGE_MM, rng)
+        if is_clear(index, diameter_mm) and sink(scan, index, diameter_mm, rng):
+            grafts.append((scan.to_world(index), diameter_mm))
+    for number in rng.integers(len(donors), size=_GRAFTS):
+        donor, zoom = donors[number], float(_zoom(_GRAFT_LOG_ZOOM, rng)[0])
+        diameter_mm = zoom * donor.row.diameter_mm
+        index = rng.choice(on_tissue if rng.random() < _ATTACHED_PROBABILITY else in_lung)
+        index = index + rng.normal(0, _GRAFT_SCATTER_DIAMETERS * diameter_mm, 3) / scan.spacing_mm
+        is_faded = donor.is_solid and diameter_mm >= _FADE_FROM_MM and rng.random() < _FADE_PROBABILITY
+        density = rng.uniform(*_FADED_DENSITY_RANGE) if is_faded else 1
+        if is_clear(index, diameter_mm) and graft(scan, index, donor, zoom, density, rng):
+            grafts.append((scan.to_world(index), diameter_mm))
     return scan, grafts

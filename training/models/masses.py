@@ -1,9 +1,8 @@
 """The model that tells masses from normal anatomy, and with it the lung masks of the training scans.
 
-LIDC has almost no masses, so real nodules are enlarged and planted in the real scans.
+LIDC has almost no masses, so real nodules and tumours are enlarged and planted in the real scans.
 """
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,19 +10,22 @@ import numpy as np
 from ctlung.evaluation.froc import within
 from ctlung.learning.model import Model
 from ctlung.learning.shipped import Predictor
-from ctlung.learning.steps import Average, Softmax
+from ctlung.learning.steps import Softmax
 from ctlung.scan import Scan
-from ctlung.segmentation.aerated import COARSE_STEP_MM, find_aerated
+from ctlung.segmentation.aerated import COARSE_STEP_MM, find_aerated, require_aerated
+from ctlung.segmentation.anatomy.chest import find_anatomy, is_beyond_lungs
 from ctlung.segmentation.bulges import Bulges, find_bulges
-from ctlung.segmentation.lungs import close_lung, lungs_and_bulges
+from ctlung.segmentation.lungs import close_lung, survey_lungs
 from ctlung.segmentation.seeds import LEFT, RIGHT
 from training.augment import coarsened_to, log_uniform, rescaled, thickened
 from training.cache import cached
-from training.datasets import Cube, WholeScan, cubes, donors, marked_scans, radius_mm_of
-from training.lesions import plant
+from training.chests import training_scans
+from training.datasets import WholeScan, cubes, radius_mm_of
+from training.lesions import donors, plant
 from training.models.labels import IGNORED, NEGATIVE, POSITIVE
 from training.networks import Perceptron, Samples, calibration
 from training.run import FULL, Run, random_for
+from training.tumours import tumours
 
 # From this score a bulge joins the lung mask. It is low, since a lost mass is worse than a wider mask.
 _THRESHOLD = 0.25
@@ -31,8 +33,8 @@ _NETWORK, _MEMBERS = Perceptron((48, 16), epochs=6, penalty=0.1), 3
 # Planting makes masses far commoner than they are.
 _PRIOR_LOG_ODDS = -1.0
 
-# Of each scan, this many copies have a mass in each lung, and as many have none.
-_COPIES = 50
+# Of each scan, so many copies have a mass in each lung, and so many have none.
+_COPIES_WITH_MASSES, _COPIES_WITHOUT = 36, 12
 _DIAMETER_RANGE_MM = (22, 125)
 _THICK_PROBABILITY, _THICKNESS_MM = 0.3, 5.0
 _PART_OF_CHEST_PROBABILITY = 0.25
@@ -53,31 +55,32 @@ _FAINT_HEIGHT, _FAINT_DROPPED_FRACTION = 18, 0.8
 
 def prepare(run: Run) -> None:
     cubes(run)
-    run.map(_mass_samples, marked_scans(run))
+    tumours(run)
+    run.map(_mass_samples, training_scans(run))
     run.map(mass_model, run.folds_and_final)
 
 
 @cache
 @cached
 def mass_model(run: Run, held_out: int) -> Model:
-    every_scan = marked_scans(run)
+    every_scan = training_scans(run)
     scans = [scan for scan in every_scan if scan.fold != held_out]
     if not scans and run.size != FULL:
         scans = every_scan  # A miniature may have a single scan.
     samples = Samples.joined([_mass_samples(run, scan) for scan in scans])
-    members = tuple(replace(_NETWORK, seed=seed).fit(run, samples) for seed in range(_MEMBERS))
     return Model(
         samples.rows.columns,
         ("normal", "mass"),
-        (Average(members), calibration(1.0, _PRIOR_LOG_ODDS), Softmax()),
+        (_NETWORK.fit_several(run, samples, _MEMBERS), calibration(1.0, _PRIOR_LOG_ODDS), Softmax()),
         threshold=_THRESHOLD,
-        trained_on=f"{len(scans)} whole scans from LIDC-IDRI, plain and with enlarged real nodules planted",
+        trained_on=f"{len(scans)} whole scans from LIDC-IDRI and other open collections, "
+        "with real lesions planted",
     )
 
 
 def lungs_of(run: Run, scan: Scan, fold: int) -> np.ndarray:
     """The labels of `segment_lungs`, by a model that has not seen this fold."""
-    return lungs_and_bulges(scan, Predictor(mass_model(run, fold)))[0]
+    return survey_lungs(scan, Predictor(mass_model(run, fold))).lungs
 
 
 @cached
@@ -86,17 +89,24 @@ def _mass_samples(run: Run, whole: WholeScan) -> Samples:
     rng, scan = random_for("masses", str(whole)), coarsened_to(whole.load(run), COARSE_STEP_MM)
     marks = whole.marks.copy()
     marks[:, 3] = np.where(marks[:, 3] < 0, _POINT_DIAMETER_MM, marks[:, 3] + _MARK_MARGIN_MM)
-    parts = []
-    for has_masses in np.repeat([True, False], run.size.scaled(_COPIES)):
+    lungs, its_donors, parts = _closed_lungs(scan), donors(run, whole.fold), []
+    copies = [run.size.scaled(_COPIES_WITH_MASSES), run.size.scaled(_COPIES_WITHOUT)]
+    for has_masses in np.repeat([True, False], copies):
         host, source_indices = _warped(scan, rng)
-        host, masks = _with_masses(host, donors(run, whole.fold), rng) if has_masses else (host, [])
+        masks = []
+        for lung in lungs if has_masses else ():
+            donor = its_donors[rng.integers(len(its_donors))]
+            host, mask = plant(
+                host, _picked(lung, source_indices), donor, log_uniform(_DIAMETER_RANGE_MM, rng), rng
+            )
+            masks.append(mask)
         if rng.random() < _THICK_PROBABILITY:
             host = thickened(host, _THICKNESS_MM, rng.random())
         slices = _some_slices(len(host.hu), rng)
         aerated = find_aerated(Scan(host.hu[slices], host.spacing_mm))
         if aerated is None:
             continue
-        bulges = find_bulges(aerated)
+        bulges = find_bulges(find_anatomy(aerated))
         indices = aerated.to_scan_index(bulges.blobs.position_zyx_mm) + np.array([slices.start, 0, 0])
         voxels = np.rint(indices).astype(int).T
         unwarped = np.transpose([source[voxel] for source, voxel in zip(source_indices, voxels, strict=True)])
@@ -117,7 +127,7 @@ def _warped(scan: Scan, rng: np.random.Generator) -> tuple[Scan, list[np.ndarray
         phase = index / size * rng.uniform(*_WAVE_RANGE_RADIANS) + rng.uniform(0, 2 * np.pi)
         wave = rng.uniform(0, _MAX_WAVE_FRACTION) * size * np.sin(phase)
         sources.append(np.clip(np.rint(index + wave), 0, size - 1).astype(int))
-    hu = scan.hu[sources[0]][:, sources[1]].take(sources[2], axis=2)
+    hu = _picked(scan.hu, sources)
     return rescaled(Scan(hu, scan.spacing_mm), np.exp(rng.normal(0, _LOG_STRETCH_DEVIATION, 3))), sources
 
 
@@ -128,15 +138,16 @@ def _some_slices(count: int, rng: np.random.Generator) -> slice:
     return slice(first, first + int(rng.integers(1, count)))
 
 
-def _with_masses(host: Scan, donors: list[Cube], rng: np.random.Generator) -> tuple[Scan, list[np.ndarray]]:
-    aerated, masks = find_aerated(host), []
-    assert aerated is not None
-    for side in (RIGHT, LEFT):
-        lung = host.paste(aerated.box, close_lung(aerated, side))
-        donor = donors[rng.integers(len(donors))]
-        host, mask = plant(host, lung, donor, log_uniform(_DIAMETER_RANGE_MM, rng), rng)
-        masks.append(mask)
-    return host, masks
+def _picked(volume: np.ndarray, indices: list[np.ndarray]) -> np.ndarray:
+    """The volume at these slices, rows and columns."""
+    return volume[indices[0]][:, indices[1]].take(indices[2], axis=2)
+
+
+def _closed_lungs(coarse: Scan) -> list[np.ndarray]:
+    """The mask of each lung, without a mass model, in a scan that is on the coarse grid already."""
+    aerated = require_aerated(coarse)
+    is_free = ~is_beyond_lungs(find_anatomy(aerated).labels)
+    return [coarse.paste(aerated.box, close_lung(aerated, side) & is_free) for side in (RIGHT, LEFT)]
 
 
 def _label_mass(

@@ -10,10 +10,10 @@ import pandas as pd
 from scipy import ndimage
 
 from ctlung.boxes import bounding_box, margin_voxels
-from ctlung.imaging.resampling import linear_weights
 from ctlung.nodules.malignancy.features import COLUMNS, CoreMeasurement, nodule_features, widened
 from ctlung.nodules.outline.outliner import Outliner
 from ctlung.scan import Scan
+from training.augment import IN_SLICE_AXES, SLICE_AXIS, regridded
 from training.cache import cached
 from training.datasets import AGREEING_READERS, calcified_fractions, load_nodule, nodule_table
 from training.models.outline import out_of_fold_outlines, outliner
@@ -33,7 +33,6 @@ _MARGIN_MM = 11
 # A tighter mask must keep this many voxels, and this fraction of them.
 _MIN_TIGHT_VOXELS, _MIN_TIGHT_FRACTION = 4, 0.2
 _PIXELS_MM, _SLICES_MM = (0.4, 1, 1.25), (2.5, 5)
-_SLICE_AXIS, _IN_SLICE_AXES = 0, [1, 2]
 _ENHANCEMENT_HU, _NO_TISSUE_HU = 60, -1000
 # The blur of a soft kernel. A sharp one adds what that blur takes away, and noise.
 _BLUR_MM, _NOISE_HU = 0.7, 50
@@ -145,9 +144,7 @@ def _other_masks(scan: Scan, mask: np.ndarray) -> Iterator[_Variant]:
 def _rescans(scan: Scan, mask: np.ndarray, rng: np.random.Generator) -> Iterator[_Variant]:
     """The nodule as other scanners and protocols might show its slices, with the mask carried over."""
     for pixel_mm in _PIXELS_MM:
-        yield _Variant(
-            f"{pixel_mm} mm pixels", *_resampled(scan, mask, _IN_SLICE_AXES, pixel_mm, rng), PIXELS
-        )
+        yield _Variant(f"{pixel_mm} mm pixels", *_resampled(scan, mask, IN_SLICE_AXES, pixel_mm, rng), PIXELS)
 
     hu = scan.hu.astype(np.float32)
     tissue_fraction = (1 - hu / _NO_TISSUE_HU).clip(0, 1)
@@ -165,7 +162,7 @@ def _rescans(scan: Scan, mask: np.ndarray, rng: np.random.Generator) -> Iterator
 def _thickened(scan: Scan, mask: np.ndarray, rng: np.random.Generator) -> Iterator[_Variant]:
     for slice_mm in _SLICES_MM:
         yield _Variant(
-            f"{slice_mm} mm slices", *_resampled(scan, mask, [_SLICE_AXIS], slice_mm, rng), RECONSTRUCTION
+            f"{slice_mm} mm slices", *_resampled(scan, mask, [SLICE_AXIS], slice_mm, rng), RECONSTRUCTION
         )
 
 
@@ -188,19 +185,6 @@ def _resampled(
     scan: Scan, mask: np.ndarray, axes: list[int], step_mm: float, rng: np.random.Generator
 ) -> tuple[Scan, np.ndarray]:
     """With another step along some axes, from a random start. The mask is empty if the new grid misses it."""
-    hu, fraction, spacing_mm, start = scan.hu, mask, list(scan.spacing_mm), np.zeros(3)
-    for axis in axes:
-        size, step = hu.shape[axis], step_mm / spacing_mm[axis]
-        spacing_mm[axis], start[axis] = step_mm, rng.random() * step
-        distances = np.arange(start[axis], size - 1, step)[:, None] - np.arange(size)
-        # A thick slice is the mean of all that it covers, while a pixel only samples the reconstruction.
-        overlaps = ((step + 1) / 2 - np.abs(distances)).clip(0, 1)
-        weights = (overlaps if axis == _SLICE_AXIS else linear_weights(distances)).astype(np.float32)
-        weights /= weights.sum(axis=1, keepdims=True)
-        hu, fraction = (
-            np.moveaxis(np.tensordot(weights, values, (1, axis)), 0, axis) for values in (hu, fraction)
-        )
-    (dz, dy, dx), (x, y, z) = spacing_mm, scan.to_world(start).tolist()
-    return Scan(
-        hu.round().astype(np.int16, order="C"), (dz, dy, dx), (x, y, z)
-    ), fraction > fraction.max() / 2
+    new_scan, carried = regridded(scan, axes, step_mm, rng)
+    fraction = carried(mask)
+    return new_scan, fraction > fraction.max() / 2

@@ -12,11 +12,13 @@ from ctlung.learning.model import Model
 from ctlung.learning.steps import Softmax
 from ctlung.nodules.detection.sieve import sieve_features
 from training.cache import cached
+from training.chests import training_chests, training_scans
 from training.datasets import AGREEING_READERS, WholeScan, cubes, marked_scans
 from training.models.candidates import PLAIN, View, cube_views, scan_views
 from training.models.labels import NEGATIVE, POSITIVE
 from training.networks import Perceptron, Samples
 from training.run import Run, random_for
+from training.tumours import training_tumours
 
 _NETWORK = Perceptron((64, 32), epochs=20, penalty=0.01)
 # Low enough to pass nearly every nodule.
@@ -31,7 +33,7 @@ _AGREED_REPEATS, _JITTER_SIGMAS = 3, 0.15
 
 def prepare(run: Run) -> None:
     run.map(_cube_samples, _COPIES)
-    run.map(_scan_samples, marked_scans(run))
+    run.map(_scan_samples, training_scans(run))
     run.map(sieve_model, run.folds_and_final)
 
 
@@ -39,7 +41,7 @@ def prepare(run: Run) -> None:
 @cached
 def sieve_model(run: Run, held_out: int) -> Model:
     parts = [_cube_samples(run, copy) for copy in _COPIES]
-    parts += [_scan_samples(run, whole) for whole in marked_scans(run)]
+    parts += [_scan_samples(run, whole) for whole in training_scans(run)]
     samples = Samples.joined(parts).without(held_out)
     return Model(
         samples.rows.columns,
@@ -52,9 +54,15 @@ def sieve_model(run: Run, held_out: int) -> Model:
 
 def candidates_source(run: Run, held_out: int) -> str:
     """What both stages learn from, in words."""
-    cube_count = sum(cube.fold != held_out for cube in cubes(run))
-    scan_count = sum(scan.fold != held_out for scan in marked_scans(run))
-    return f"{cube_count:,} cubes and {scan_count} whole scans from LIDC-IDRI, labelled by LUNA16's rules"
+    cube_count, scan_count, tumour_count, chest_count = (
+        sum(each.fold != held_out for each in part)
+        for part in (cubes(run), marked_scans(run), training_tumours(run), training_chests(run))
+    )
+    return (
+        f"{cube_count:,} cubes and {scan_count} whole scans from LIDC-IDRI, labelled by LUNA16's rules; "
+        f"{tumour_count} tumours from NSCLC-Radiogenomics; "
+        f"and {chest_count} openly licensed chests, model-labelled"
+    )
 
 
 @cached

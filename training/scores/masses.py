@@ -8,13 +8,13 @@ import pandas as pd
 from ctlung.segmentation.seeds import LEFT, RIGHT
 from training.augment import coarsened, sharpened
 from training.cache import cached
-from training.datasets import WholeScan, donors, marked_scans, radius_mm_of
-from training.lesions import plant
+from training.datasets import WholeScan, marked_scans, radius_mm_of
+from training.lesions import donors, plant
 from training.models.detector import detector
 from training.models.masses import lungs_of
 from training.run import Run, random_for
 from training.scores.intervals import size_band
-from training.scores.outlines import dice
+from training.scores.outlines import dice, is_centered_in
 
 _MASSES_PER_SCAN, _DIAMETER_RANGE_MM = 8, (35, 125)
 # They take turns in these slices, and one in four gets a sharper kernel and more noise.
@@ -43,9 +43,7 @@ def _scored_masses(run: Run, whole: WholeScan) -> pd.DataFrame:
         if number % _NOISY_EVERY == 0:
             host = sharpened(host, _SHARPENING, _NOISE_HU, rng)
         lungs, findings = detector(run, whole.fold).search(host, None, None)
-        on_it = [
-            found for found in findings if mask[tuple(np.rint(host.to_index(found.center_mm)).astype(int))]
-        ]
+        on_it = [found for found in findings if is_centered_in(found, host, mask)]
         rows.append(
             {
                 "diameter_mm": 2 * radius_mm_of(host, mask),

@@ -7,6 +7,8 @@ import pandas as pd
 
 from ctlung.learning.shipped import Predictor
 from ctlung.nodules.density import nodule_type
+from ctlung.nodules.nodule import Nodule
+from ctlung.scan import Scan
 from training.cache import cached
 from training.datasets import cubes, radius_mm_of
 from training.models.nodule_types import outlined, rated_type, type_model
@@ -28,6 +30,10 @@ def outline_scores(run: Run) -> Iterator[str]:
 
 def dice(one: np.ndarray, other: np.ndarray) -> float:
     return 2 * np.count_nonzero(one & other) / (np.count_nonzero(one) + np.count_nonzero(other))
+
+
+def is_centered_in(finding: Nodule, scan: Scan, mask: np.ndarray) -> bool:
+    return bool(mask[tuple(np.rint(scan.to_index(finding.center_mm)).astype(int))])
 
 
 @cached

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from training.datasets import SOLID_FROM_TEXTURE
 from training.models.malignancy import malignancy_model
 from training.models.rated_nodules import CENTERED, reference_rows
 from training.run import Run
@@ -11,8 +12,6 @@ from training.scores.malignancy import scored_nodules
 
 # Most nodules near the threshold are of this size.
 _MIDDLE_SIZES_MM = (5, 15)
-# On LIDC's texture scale of 1 to 5.
-_MIN_SOLID_TEXTURE = 4
 
 
 def repeatability_scores(run: Run) -> Iterator[str]:
@@ -22,7 +21,7 @@ def repeatability_scores(run: Run) -> Iterator[str]:
     yield "In those of {} to {} mm".format(*_MIDDLE_SIZES_MM)
     yield _score_table(changes[changes["diameter_mm"].between(*_MIDDLE_SIZES_MM)])
     yield "The relative change of a solid nodule's volume, by the out-of-fold outliner"
-    solid = changes[(changes["reference"] == CENTERED) & (changes["texture_median"] >= _MIN_SOLID_TEXTURE)]
+    solid = changes[(changes["reference"] == CENTERED) & (changes["texture_median"] >= SOLID_FROM_TEXTURE)]
     table = solid.groupby("variant", sort=False).agg(
         nodules=("name", "size"),
         median=("volume_change", "median"),

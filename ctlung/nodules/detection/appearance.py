@@ -24,7 +24,9 @@ from ctlung.imaging.sampling import MODEL_UNIT_HU, sample_hu
 from ctlung.learning.blocks import Blocks, FeatureRows
 from ctlung.nodules.detection.flooding import flood_features
 from ctlung.nodules.detection.levels import LEVEL_RANGE, relative_level
+from ctlung.nodules.detection.sections import CLOSE_RINGS, WIDE_RINGS, contour_features, slice_features
 from ctlung.nodules.detection.settling import LUNG_QUANTILE, ray_lengths, settle
+from ctlung.scan import Scan
 
 # Further looks at a likely candidate, whose log odds are averaged with the first. Each moves the centre
 # (z, y, x) to a corner of a tetrahedron and changes the radius, all in radii.
@@ -59,6 +61,8 @@ _CONTEXT_MM = (5, 8, 12, 17)
 # They crowd at the top, since a vessel takes up only a few rays.
 _QUANTILES = (0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.93, 0.975, 1)
 _UPPER_QUANTILES = _QUANTILES[3:]
+# Ground glass raises the darker rays, which the vessels in it do not.
+_HAZE_QUANTILES, _HAZE_UNIT_HU = (0.1, 0.3, 0.5), 100
 _SURFACE_LEVELS = (0.25, 0.5, 0.75)
 _HALF_HEIGHT_SURFACE = 1
 _HARMONIC_DEGREES = (1, 2, 3, 4, 5)
@@ -72,7 +76,7 @@ _MIN_HARMONIC_POWER = 1e-3
 
 
 def appearance_features(
-    volume: IsotropicVolume, blobs: Blobs, nudge: ArrayLike = (0, 0, 0, 0)
+    scan: Scan, volume: IsotropicVolume, blobs: Blobs, nudge: ArrayLike = (0, 0, 0, 0)
 ) -> FeatureRows:
     """A row for each blob. ``nudge`` gives another look at them: one of `NUDGES`, or one for each blob."""
     position_zyx_mm, radius_mm = settle(volume, blobs)
@@ -84,6 +88,11 @@ def appearance_features(
     lung_hu = quantiles(hu[:, _LUNG_STOPS].reshape(len(hu), -1), LUNG_QUANTILE)
     level = relative_level(hu, core_hu, lung_hu)
     straight = accumulated_outward(np.minimum, level)
+    wide_rings_hu = sample_hu(volume.values, volume.step_mm, index, WIDE_RINGS, radius_mm)
+    # The scan's own pixels show a small nodule's edge better than the search's grid does.
+    close_rings_hu = sample_hu(
+        scan.hu, scan.spacing_mm, position_zyx_mm / scan.spacing_mm, CLOSE_RINGS, radius_mm
+    )
     return FeatureRows.of(
         {
             "log_sigma": np.log(blobs.sigma_mm),
@@ -99,6 +108,11 @@ def appearance_features(
             **_harmonic_features(level),
             "roughness": np.abs(level - level[..., _NEIGHBORS[:, 1]]).mean(axis=2),
             **_context_features(volume, index),
+            "haze": np.tanh(
+                (quantiles(hu[:, _LEVEL_STOPS], _HAZE_QUANTILES) - lung_hu[:, None, None]) / _HAZE_UNIT_HU
+            ),
+            **slice_features(relative_level(wide_rings_hu, core_hu, lung_hu)),
+            **contour_features(relative_level(close_rings_hu, core_hu, lung_hu)),
             **flood_features(volume, index, radius_mm, core_hu, lung_hu),
         }
     )

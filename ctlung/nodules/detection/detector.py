@@ -9,15 +9,16 @@ from ctlung.errors import InputError
 from ctlung.learning.shipped import Predictor, shipped
 from ctlung.nodules.density import shipped_type_model
 from ctlung.nodules.describing import measure_nodule, side_of
-from ctlung.nodules.detection.candidates import label_near
+from ctlung.nodules.detection.candidates import RADIUS_PER_SIGMA, label_near
 from ctlung.nodules.detection.merging import are_one, covers, joined_outline, may_have_lobes
+from ctlung.nodules.detection.normal import is_normal_anatomy
 from ctlung.nodules.detection.scoring import CREDIBLE_SCORE, Seed, blob_seeds, bulge_seeds
 from ctlung.nodules.nodule import Nodule
 from ctlung.nodules.outline.outliner import Outliner
+from ctlung.nodules.outline.trimming import anatomy_of, trimmed_to_lungs
 from ctlung.scan import Scan
-from ctlung.segmentation.aerated import find_aerated
-from ctlung.segmentation.lungs import lungs_and_bulges
-from ctlung.segmentation.masses import Bulge, find_suspect_bulges, shipped_mass_model, shows_chest
+from ctlung.segmentation.lungs import Survey, survey_lungs
+from ctlung.segmentation.masses import find_suspect_bulges, shipped_mass_model
 
 #: The lowest score that is reported by default. It gives about one false positive a scan.
 DEFAULT_MIN_SCORE = shipped("nodules/detection", "appearance").threshold
@@ -26,12 +27,6 @@ DEFAULT_MIN_SCORE = shipped("nodules/detection", "appearance").threshold
 MAX_FINDINGS = 1000
 
 # The numbers below act after the models, and can be changed without training again.
-# A large outline with less than this fraction in the lungs has run into the wall, the aorta or the heart.
-_MIN_FRACTION_IN_LUNGS = 0.6
-# The lung mask can also miss much of a true mass. So the outline stays if its seed is sure, or is credible
-# and foresaw its size within this factor.
-_SURE_SEED_SCORE = 0.75
-_MAX_DIAMETER_IN_SEEDS = 1.5
 # An outline with this many times the volume of a finding that it overlaps is the whole lesion.
 _WHOLE_LESION_VOLUME_RATIO = 2
 
@@ -58,7 +53,8 @@ class Detector:
         """The lungs and their nodules, as in `detect_nodules`. Finding both at once shares the bulges."""
         check_min_score(min_score)
         scan.require_hu()
-        lungs, bulges = self._lungs_and_bulges(scan, lungs)
+        survey = self._survey(scan, lungs)
+        lungs, bulges, _ = survey
         seeds = [*blob_seeds(scan, lungs, self.sieve, self.appearance), *bulge_seeds(bulges, lungs)]
         min_score = self.appearance.threshold if min_score is None else min_score
         best_first = sorted((seed for seed in seeds if seed.score >= min_score), key=lambda seed: -seed.score)
@@ -67,25 +63,27 @@ class Detector:
             if len(findings) == MAX_FINDINGS:
                 break
             if not any(covers(scan, finding, seed.scan_index) for finding in findings):
-                findings = self._with_seed(scan, lungs, findings, seed)
+                findings = self._with_seed(scan, survey, findings, seed)
         return lungs, findings
 
-    def _lungs_and_bulges(self, scan: Scan, lungs: np.ndarray | None) -> tuple[np.ndarray, list[Bulge]]:
+    def _survey(self, scan: Scan, lungs: np.ndarray | None) -> Survey:
         if lungs is None:
-            return lungs_and_bulges(scan, self.masses)
+            return survey_lungs(scan, self.masses)
         lungs = scan.as_labels(lungs)
         if not lungs.any():
             raise InputError("lungs: the mask is empty. Leave it out to have the lungs segmented.")
-        aerated = find_aerated(scan) if shows_chest(scan) else None
-        return lungs, find_suspect_bulges(scan, aerated, self.masses) if aerated else []
+        anatomy = anatomy_of(scan)
+        return Survey(lungs, find_suspect_bulges(scan, anatomy, self.masses) if anatomy else [], anatomy)
 
-    def _with_seed(self, scan: Scan, lungs: np.ndarray, findings: list[Nodule], seed: Seed) -> list[Nodule]:
+    def _with_seed(self, scan: Scan, survey: Survey, findings: list[Nodule], seed: Seed) -> list[Nodule]:
         """The findings once one more seed is outlined. It is a new one, part of some, or nothing."""
         box, mask = self.outliner.outline(scan, seed.scan_index, seed.radius_mm)
-        side = side_of(scan, lungs, seed.scan_index, label_near(scan, lungs, seed.scan_index[None])[0])
-        new = measure_nodule(scan, box, mask, seed.score, side, self.types)
-        if _has_left_the_lungs(new, seed, lungs):
+        if is_normal_anatomy(scan, survey, seed, box, mask):
             return findings
+        box, mask = trimmed_to_lungs(scan, survey.anatomy, box, mask)
+        label = label_near(scan, survey.lungs, seed.scan_index[None], seed.radius_mm / RADIUS_PER_SIGMA)[0]
+        side = side_of(scan, survey.lungs, seed.scan_index, label)
+        new = measure_nodule(scan, box, mask, seed.score, side, self.types)
         same = [finding for finding in findings if are_one(scan, finding, new)]
         if not same:
             return [*findings, new]
@@ -96,15 +94,6 @@ class Detector:
             return findings
         joined = measure_nodule(scan, *joined_outline([*same, new]), best.score, best.side, self.types)
         return [joined if finding is best else finding for finding in findings if finding not in others]
-
-
-def _has_left_the_lungs(outlined: Nodule, seed: Seed, lungs: np.ndarray) -> bool:
-    """Whether a seed at the edge of the lungs grew into the organ or the wall behind it."""
-    if seed.score >= _SURE_SEED_SCORE or not may_have_lobes(outlined):
-        return False
-    if seed.score >= CREDIBLE_SCORE and outlined.diameter_mm <= _MAX_DIAMETER_IN_SEEDS * 2 * seed.radius_mm:
-        return False
-    return bool(np.mean(lungs[outlined.box][outlined.mask] > 0) < _MIN_FRACTION_IN_LUNGS)
 
 
 def check_min_score(min_score: float | None) -> None:
@@ -123,7 +112,7 @@ def detect_nodules(
     lungs : ndarray, optional
         The search covers its non-zero voxels, by default those of `segment_lungs`.
     min_score : float, optional
-        The lowest score kept. The default, 0.06, gives about one false positive a scan; 0 gives the whole
+        The lowest score kept. The default, 0.04, gives about one false positive a scan; 0 gives the whole
         ranking, of at most 1,000 findings.
 
     Returns

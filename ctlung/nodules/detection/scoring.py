@@ -48,7 +48,7 @@ def blob_seeds(scan: Scan, lungs: np.ndarray, sieve: Predictor, appearance: Pred
     best = np.argsort(-log_odds, kind="stable")[:_MAX_CANDIDATES]
     blobs = blobs[best[log_odds[best] > sieve.threshold_log_odds]]
 
-    describe = partial(appearance_features, volume)
+    describe = partial(appearance_features, scan, volume)
     log_odds = _log_odds(appearance, describe, blobs, _APPEARANCE_BATCH)
     is_likely = log_odds > SECOND_LOOK_LOG_ODDS
     further_looks = [

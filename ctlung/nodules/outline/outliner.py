@@ -5,19 +5,28 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctlung._checks import require_range
 from ctlung._threads import serial_blas
-from ctlung.boxes import Box, corner_of, tightened
+from ctlung.boxes import Box, corner_of, shape_of, tightened
 from ctlung.errors import InputError
 from ctlung.imaging.resampling import linear_weights
 from ctlung.learning.shipped import Predictor, shipped
 from ctlung.nodules.interior import with_cavity_filled
-from ctlung.nodules.outline.shell import shell_of, voxel_features
-from ctlung.nodules.outline.surface import FIRST_RADIUS_MM, fit_surface
+from ctlung.nodules.outline.shell import Shell, shell_of, voxel_features
+from ctlung.nodules.outline.surface import FIRST_RADIUS_MM, RADIUS_RANGE_MM, fit_surface
+from ctlung.nodules.outline.trimming import anatomy_of, may_need_trimming, trimmed_to_lungs
 from ctlung.scan import Scan
 from ctlung.segmentation.morphology import largest_piece
 
 # Given to the voxels beyond the shell, and a limit on the others, so that interpolation stays smooth.
 _SURE_LOG_ODDS = 6.0
+# Across this range of log odds, a point goes from wholly outside to wholly inside.
+_EDGE_LOG_ODDS = 3.0
+# The rough surface stays within these multiples of a hinted size, which is often the long axis.
+_HINTED_SIZE_RANGE = (0.75, 1.1)
+# The outline itself may reach this much past the largest such surface.
+_MAX_GROWTH = 1.1
+_HINT_RANGE_MM = (2, 140)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,35 +40,69 @@ class Outliner:
     def shipped(cls) -> "Outliner":
         return cls(shipped("nodules/outline", "outline_rays"), shipped("nodules/outline", "outline_voxels"))
 
+    def outline_from_point(
+        self, scan: Scan, index: np.ndarray, diameter_mm: float | None
+    ) -> tuple[Box, np.ndarray]:
+        """As `segment_nodule`, but from a fractional index, and giving the tight box and its mask."""
+        # The networks start from tissue, and would outline a bit of a cavity's wall.
+        filled = with_cavity_filled(scan, index)
+        if diameter_mm is None:
+            box, mask = self.outline(filled, index)
+        else:
+            least, most = _HINTED_SIZE_RANGE
+            box, mask = self.outline(
+                filled, index, diameter_mm / 2, (least * diameter_mm / 2, most * diameter_mm / 2)
+            )
+        # Finding the anatomy takes many times as long as an outline, so it is done only when needed.
+        if may_need_trimming(scan, box, mask):
+            return trimmed_to_lungs(scan, anatomy_of(scan), box, mask)
+        return box, mask
+
     @serial_blas()
     def outline(
-        self, scan: Scan, index: np.ndarray, radius_mm: float = FIRST_RADIUS_MM
+        self,
+        scan: Scan,
+        index: np.ndarray,
+        radius_mm: float = FIRST_RADIUS_MM,
+        limits_mm: tuple[float, float] = RADIUS_RANGE_MM,
     ) -> tuple[Box, np.ndarray]:
-        """The tight box of the nodule at a fractional index, and its mask: one piece, and never empty."""
-        surface = fit_surface(scan, index, radius_mm, self.rays)
+        """The tight box of the nodule at a fractional index, and its mask: one piece, and never empty.
+
+        ``radius_mm`` is a first guess, and ``limits_mm`` bound the radius of the rough surface.
+        """
+        surface = fit_surface(scan, index, radius_mm, self.rays, limits_mm)
         shell = shell_of(scan, surface)
         log_odds = np.where(shell.outside_mm < 0, _SURE_LOG_ODDS, -_SURE_LOG_ODDS).astype(np.float32)
         judged = self.voxels(voxel_features(scan, surface, shell))
         log_odds[shell.is_doubtful] = judged.clip(-_SURE_LOG_ODDS, _SURE_LOG_ODDS)
-        mask = _at_every_voxel(log_odds, shell.box) > self.voxels.threshold_log_odds
+        log_odds[shell.outside_mm > _MAX_GROWTH * limits_mm[1] - surface.radius_mm] = -_SURE_LOG_ODDS
+        mask = _fullest_voxels(_inside_fractions(log_odds - self.voxels.threshold_log_odds, shell))
         if not mask.any():
             mask[tuple(np.rint(surface.center_index - corner_of(shell.box)).astype(int))] = True
         box, mask = tightened(shell.box, mask)
         return tightened(box, largest_piece(mask))
 
 
-def _at_every_voxel(values: np.ndarray, box: Box) -> np.ndarray:
-    """Interpolate the values of a box with steps to all of its voxels."""
-    for axis, part in enumerate(box):
-        if part.step > 1:
-            known = values.shape[axis]
-            places = np.minimum(np.arange(part.stop - part.start) / part.step, known - 1)
+def _inside_fractions(margins: np.ndarray, shell: Shell) -> np.ndarray:
+    """How much of each voxel of the shell's box is inside, from log odds that are 0 on the outline."""
+    for axis, (size, step) in enumerate(zip(shell.parts * shape_of(shell.box), shell.steps, strict=True)):
+        if step > 1:
+            known = margins.shape[axis]
+            places = np.minimum(np.arange(size) / step, known - 1)
             weights = linear_weights(places[:, None] - np.arange(known)).astype(np.float32)
-            values = np.moveaxis(np.tensordot(weights, values, (1, axis)), 0, axis)
-    return values
+            margins = np.moveaxis(np.tensordot(weights, margins, (1, axis)), 0, axis)
+    inside = np.clip(0.5 + margins / _EDGE_LOG_ODDS, 0, 1)
+    voxels_and_parts = np.column_stack([shape_of(shell.box), shell.parts]).ravel()
+    return inside.reshape(voxels_and_parts).mean(axis=(1, 3, 5))
 
 
-def segment_nodule(scan: Scan, point_mm: ArrayLike) -> np.ndarray:
+def _fullest_voxels(fractions: np.ndarray) -> np.ndarray:
+    """As many voxels as the fractions add up to. A fixed threshold would not keep the volume."""
+    count = max(round(float(fractions.sum())), 1)
+    return (fractions >= np.partition(fractions.ravel(), -count)[-count]) & (fractions > 0)
+
+
+def segment_nodule(scan: Scan, point_mm: ArrayLike, diameter_mm: float | None = None) -> np.ndarray:
     """Outline a nodule or mass as the consensus of LIDC's readers would, from any point inside it.
 
     Parameters
@@ -67,6 +110,10 @@ def segment_nodule(scan: Scan, point_mm: ArrayLike) -> np.ndarray:
     scan : Scan
     point_mm : array_like
         DICOM patient (x, y, z). The point is taken to be in a nodule or in its cavity: that is not checked.
+        For a mass on the wall or the hilum, point near its middle.
+    diameter_mm : float, optional
+        About how wide it is, from 2 to 140 mm. This keeps the outline from settling on a part of the lesion
+        or running on into what it touches. It still follows the image, so its diameter may differ.
 
     Returns
     -------
@@ -75,7 +122,8 @@ def segment_nodule(scan: Scan, point_mm: ArrayLike) -> np.ndarray:
 
     References
     ----------
-    The outlines that it learned from are those of Armato et al., Medical Physics, 2011 (LIDC-IDRI).
+    The outlines that it learned from are those of Armato et al., Medical Physics, 2011 (LIDC-IDRI),
+    and Bakr et al., Scientific Data, 2018 (NSCLC-Radiogenomics).
     """
     scan.require_hu()
     if np.shape(point_mm) != (3,):
@@ -87,6 +135,6 @@ def segment_nodule(scan: Scan, point_mm: ArrayLike) -> np.ndarray:
             f"point_mm={np.asarray(point_mm).tolist()} is outside the scan, which spans {low} to "
             f"{high}. Give DICOM patient (x, y, z) in millimetres, not voxel indices."
         )
-    index = np.clip(index, 0, last)
-    # The networks start from tissue, and would outline a bit of a cavity's wall.
-    return scan.paste(*Outliner.shipped().outline(with_cavity_filled(scan, index), index))
+    if diameter_mm is not None:
+        require_range("diameter_mm", diameter_mm, *_HINT_RANGE_MM)
+    return scan.paste(*Outliner.shipped().outline_from_point(scan, np.clip(index, 0, last), diameter_mm))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctlung.boxes import Box
+from ctlung.boxes import Box, box_between
 from ctlung.imaging.rays import quantiles
 from ctlung.imaging.sampling import MODEL_UNIT_HU, sample_hu
 from ctlung.learning.blocks import Blocks, FeatureRows, repeated
@@ -19,6 +19,8 @@ from ctlung.scan import Scan
 _HALF_WIDTH_MM, _HALF_WIDTH_RADII = 1.2, 0.35
 # Large nodules are judged at every few voxels only, which bounds the time that an outline takes.
 _VOXELS_PER_RADIUS = 9
+# Thick slices are judged in parts of about this size, so that a volume depends little on where they fall.
+_FINEST_STEP_MM = 0.9
 # These give a direction to the voxel at the very centre, and to those straight above and below it.
 _OFF_CENTER_MM, _MIN_LENGTH = 1e-4, 1e-12
 
@@ -56,19 +58,25 @@ _MIN_GRAIN_HU = 3
 
 @dataclass(frozen=True, eq=False)
 class Shell:
-    """The voxels of ``scan.hu[box]`` around a surface. The box has steps if the nodule is large.
+    """Points around a surface, on a grid that is coarser than the scan's if the nodule is large.
 
     Attributes
     ----------
+    box : Box
+        The voxels of the scan that it covers.
+    parts, steps : ndarray
+        Along each axis, each voxel is cut into ``parts``, and every ``steps``-th of those is a point.
     outside_mm : ndarray
-        How far each lies outside the surface; negative inside.
+        How far each point lies outside the surface; negative inside.
     is_doubtful : ndarray of bool
         Which are so near to it that the network decides.
-    offsets_zyx_mm : ndarray, shaped (doubtful voxels, 3)
+    offsets_zyx_mm : ndarray, shaped (doubtful points, 3)
         From the surface's centre.
     """
 
     box: Box
+    parts: np.ndarray
+    steps: np.ndarray
     outside_mm: np.ndarray
     is_doubtful: np.ndarray
     offsets_zyx_mm: np.ndarray
@@ -81,16 +89,26 @@ def shell_of(scan: Scan, surface: Surface) -> Shell:
     reach = (surface.ray_lengths_mm.max() + half_width_mm) / spacing_mm
     starts = np.maximum(np.floor(center - reach), 0).astype(int)
     stops = np.minimum(np.ceil(center + reach) + 1, scan.hu.shape).astype(int)
-    steps = np.maximum(np.floor(surface.radius_mm / _VOXELS_PER_RADIUS / spacing_mm + 0.5), 1).astype(int)
-    box = tuple(map(slice, starts.tolist(), stops.tolist(), steps.tolist()))
+    step_mm = surface.radius_mm / _VOXELS_PER_RADIUS
+    parts = np.maximum(np.rint(spacing_mm / max(step_mm, _FINEST_STEP_MM)), 1).astype(int)
+    steps = np.maximum(np.rint(step_mm / spacing_mm), 1).astype(int)
 
-    indices = np.moveaxis(np.mgrid[box], 0, -1)
-    offsets_zyx_mm = ((indices.reshape(-1, 3) - center) * spacing_mm + _OFF_CENTER_MM).astype(np.float32)
+    in_parts = np.moveaxis(np.mgrid[tuple(map(slice, starts * parts, stops * parts, steps))], 0, -1)
+    # Half a step leads from a centre to the corner, which a voxel and its first part share.
+    indices = (in_parts.reshape(-1, 3) + 0.5) / parts - 0.5
+    offsets_zyx_mm = ((indices - center) * spacing_mm + _OFF_CENTER_MM).astype(np.float32)
     distance_mm = np.sqrt(np.einsum("ij,ij->i", offsets_zyx_mm, offsets_zyx_mm))
     outside_mm = distance_mm - surface.lengths_toward(offsets_zyx_mm / distance_mm[:, None])
     is_doubtful = np.abs(outside_mm) < half_width_mm
-    shape = indices.shape[:3]
-    return Shell(box, outside_mm.reshape(shape), is_doubtful.reshape(shape), offsets_zyx_mm[is_doubtful])
+    shape = in_parts.shape[:3]
+    return Shell(
+        box_between(starts, stops),
+        parts,
+        steps,
+        outside_mm.reshape(shape),
+        is_doubtful.reshape(shape),
+        offsets_zyx_mm[is_doubtful],
+    )
 
 
 def voxel_features(scan: Scan, surface: Surface, shell: Shell) -> FeatureRows:
@@ -128,6 +146,10 @@ def voxel_features(scan: Scan, surface: Surface, shell: Shell) -> FeatureRows:
             "toward_axis_level": contrast.level(toward_axis_hu),
             "ray_density": ray_hu[:, _DENSITY_POINTS] / MODEL_UNIT_HU,
             "ray_haze": contrast.haze(ray_hu),
+            "ray_tissue": contrast.tissue(ray_hu[:, _DENSITY_POINTS]),
+            "ring_tissue": np.column_stack(
+                [contrast.tissue(ring_hu).mean(axis=1) for ring_hu in (inner_ring_hu, outer_ring_hu)]
+            ),
             "outside_radii": outside_mm / radius_mm,
             "outside_units": outside_mm / unit_mm,
             "distance_radii": distance_mm / radius_mm,
