@@ -23,25 +23,23 @@ from training.datasets import (
 )
 from training.models import survivors
 from training.models.candidates import CUBE, PLAIN, SCAN, TUMOUR
-from training.models.labels import NEGATIVE, POSITIVE, TINY
+from training.models.labels import NEGATIVE, POSITIVE
 from training.models.sieve import candidates_source
 from training.networks import Perceptron, Samples, Steps, calibration
 from training.run import Run, random_for
 
 # Out of fold, this gives about one false positive a scan. The scores report the exact value.
-_THRESHOLD = 0.04
+_THRESHOLD = 0.03
 _CLASSES = ("normal", "nodule")
 _NETWORK = Perceptron((128, 32), epochs=8, penalty=0.4)
 # Members that learn under different amounts of noise make different mistakes.
-_NOISE_OF_MEMBERS = (0.1, 0.2, 0.3, 0.3)
+_NOISE_OF_MEMBERS = (0.1, 0.15, 0.2, 0.2, 0.25, 0.3)
 # Nodules that were laid into a scan count less, and those that few readers accepted count little.
 _GRAFT_WEIGHT, _DISPUTED_WEIGHT = 0.5, 0.05
 # Subsolid nodules are rare, and readers overlook them, so they count more and disputed ones do too.
-_SUBSOLID_WEIGHT, _DISPUTED_SUBSOLID_WEIGHT = 3.5, 0.7
+_SUBSOLID_WEIGHT, _DISPUTED_SUBSOLID_WEIGHT = 3, 0.6
 # Proven cancers are few, and matter most.
-_TUMOUR_WEIGHT = 4
-# A nodule of under 3 mm looks much like one of 4 mm, which would be lost if it counted as a full negative.
-_TINY_WEIGHT = 0.15
+_TUMOUR_WEIGHT = 3
 # Most negatives are easy. A small network finds them, and from these log odds down ever fewer are kept.
 _SCOUT = Perceptron((64,), epochs=1, penalty=0.4)
 _EASY_BELOW_LOG_ODDS, _MIN_KEPT_FRACTION = -3.5, 0.12
@@ -94,9 +92,7 @@ def _weights(run: Run, table: pd.DataFrame) -> np.ndarray:
     of_positives = np.select(
         [table.source == CUBE, table.source == TUMOUR], [of_cubes, _TUMOUR_WEIGHT], _GRAFT_WEIGHT
     )
-    weights = np.select(
-        [table.label == label for label in (POSITIVE, NEGATIVE, TINY)], [of_positives, 1, _TINY_WEIGHT], 0
-    )
+    weights = np.select([table.label == POSITIVE, table.label == NEGATIVE], [of_positives, 1], 0)
     return np.where(table.look < _LOOKS_LEARNED, weights, 0).astype(np.float32)
 
 

@@ -16,7 +16,7 @@ from training.augment import log_uniform, on_another_scanner, rescaled
 from training.chests import Chest
 from training.datasets import Cube, WholeScan, cubes, luna16_marks
 from training.lesions import graft, pleural_points, sink
-from training.models.labels import IGNORED, NEGATIVE, POSITIVE, TINY
+from training.models.labels import IGNORED, NEGATIVE, POSITIVE
 from training.models.masses import lungs_of
 from training.run import Run, random_for
 from training.tumours import Tumour, training_tumours
@@ -44,9 +44,9 @@ _FADE_PROBABILITY, _FADE_FROM_MM, _FADED_DENSITY_RANGE = 0.35, 5.5, (0.15, 0.5)
 _SUNK_TRIES, _SUNK_DIAMETER_RANGE_MM = 90, (7, 26)
 
 _MARK_MARGIN_MM = 3
-# A bare point marks a nodule under 3 mm, or a lesion that may be a mass. A small blob on it is the first; a
-# larger one on it, or a large one near it, may be the second.
-_TINY_MAX_SIGMA_MM, _LESION_MIN_SIGMA_MM, _LESION_DIAMETER_MM = 2, 3, 30
+# A bare point marks a nodule under 3 mm, which looks too much like one of 4 mm to be a negative, or a lesion
+# that may be a mass. So a blob on it is ignored, and so is a large one near it.
+_LESION_MIN_SIGMA_MM, _LESION_DIAMETER_MM = 3, 30
 # A candidate's misfit to a nodule is its distance in radii plus the logarithm of its error in size.
 _NEARBY_RADII, _MISFIT_TOLERANCE, _MAX_MISFIT = 1.5, 0.5, 2.0
 
@@ -176,15 +176,8 @@ def _search(
     on_outline = within(centers_mm, outlines + np.array([0, 0, 0, _MARK_MARGIN_MM])).any(axis=1)
     on_point = within(centers_mm, points).any(axis=1)
     near_point = within(centers_mm, np.insert(points[:, :3], 3, _LESION_DIAMETER_MM, axis=1)).any(axis=1)
-    may_be_lesion = (on_point & (blobs.sigma_mm > _TINY_MAX_SIGMA_MM)) | (
-        near_point & (blobs.sigma_mm > _LESION_MIN_SIGMA_MM)
-    )
-    return (
-        volume,
-        blobs,
-        centers_mm,
-        np.select([on_outline | may_be_lesion, on_point], [IGNORED, TINY], NEGATIVE),
-    )
+    may_be_lesion = on_outline | on_point | (near_point & (blobs.sigma_mm > _LESION_MIN_SIGMA_MM))
+    return volume, blobs, centers_mm, np.where(may_be_lesion, IGNORED, NEGATIVE)
 
 
 def _label_nodule(

@@ -3,5 +3,3 @@
 NEGATIVE, POSITIVE = 0, 1
 # On or near something that a reader marked, but not a good example of it.
 IGNORED = -1
-# On a nodule under 3 mm: a negative to learn from, but no false positive in a score.
-TINY = -2

@@ -112,7 +112,7 @@ def detect_nodules(
     lungs : ndarray, optional
         The search covers its non-zero voxels, by default those of `segment_lungs`.
     min_score : float, optional
-        The lowest score kept. The default, 0.04, gives about one false positive a scan; 0 gives the whole
+        The lowest score kept. The default, 0.03, gives about one false positive a scan; 0 gives the whole
         ranking, of at most 1,000 findings.
 
     Returns

@@ -12,9 +12,9 @@ from ctlung.segmentation.anatomy.chest import AORTA, SPINE
 from ctlung.segmentation.lungs import Survey
 
 # The labels are too coarse to judge a smaller outline.
-_MIN_DIAMETER_MM = 12.0
+_MIN_DIAMETER_MM = 8.0
 # The heart and the liver have no label. From this size, what lies outside the lungs is taken for them.
-_OUTGROWN_DIAMETER_MM = 25.0
+_OUTGROWN_DIAMETER_MM = 15.0
 # A long tumour that joins the hilum is labelled as a vessel, so a seed that is likelier than not stays.
 _BELIEVED_SCORE = 0.5
 
