@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctlung._threads import serial_blas
 from ctlung.errors import InputError
 from ctlung.features import descriptors, glcm, intensity, knowledge_bases, margin, shape
 from ctlung.features.column import Column
@@ -45,6 +46,7 @@ class Measurement:
         if self.patch.image.dtype.kind == "f" and not np.isfinite(self.patch.slab).all():
             raise InputError("The image holds NaN or infinite values. Replace them, for instance by air.")
 
+    @serial_blas()
     def features(self, sets: str | Iterable[str] | None = None) -> dict[str, float]:
         features: dict[str, float] = {}
         for name in chosen_sets(sets, for_scans=self.patch.is_scan):

@@ -1,6 +1,6 @@
 """What is found in whole real scans, and how much else.
 
-The shipped models learned from the LIDC scans, so these tests guard against breakage and measure no accuracy.
+The shipped models learned from most of them, so these tests guard against breakage and measure no accuracy.
 The limits on unmarked findings are ceilings: they say nothing for the findings under them.
 """
 
@@ -16,16 +16,16 @@ from ctlung.io import load_annotations
 # For each LIDC scan, the findings that no reader marked in any way may number this many.
 MAX_UNMARKED = {
     "LIDC-IDRI-0001": 0,
-    "LIDC-IDRI-0002": 1,
-    "LIDC-IDRI-0003": 0,
-    "LIDC-IDRI-0004": 2,
+    "LIDC-IDRI-0002": 0,
+    "LIDC-IDRI-0003": 1,
+    "LIDC-IDRI-0004": 0,
     "LIDC-IDRI-0005": 0,
-    "LIDC-IDRI-0006": 1,
-    "LIDC-IDRI-0007": 2,
-    "LIDC-IDRI-0008": 1,
+    "LIDC-IDRI-0006": 2,
+    "LIDC-IDRI-0007": 0,
+    "LIDC-IDRI-0008": 0,
     "LIDC-IDRI-0009": 0,
     "LIDC-IDRI-0010": 0,
-    "LIDC-IDRI-0295": 1,
+    "LIDC-IDRI-0295": 0,
     "LIDC-IDRI-0350": 0,
 }
 # LUNA16 gives this diameter to the findings that readers marked with a point.
@@ -89,14 +89,15 @@ def test_what_most_readers_outlined_is_outlined_alike(data, findings, dice, name
         assert dice(found.full_mask(scan), truth.full_mask(scan)) > 0.7
 
 
-# LUNG1-001's tumour is the GTV of its RTSTRUCT. The other three are model-labelled.
+# LUNG1-001's tumour is the GTV of its RTSTRUCT. The other three are model-labelled; R_004's size is that of
+# its voxels above -400 HU.
 @pytest.mark.parametrize(
     ("path", "center_mm", "diameter_mm", "max_others", "max_large_others"),
     [
-        ("scans/R_004", (71, 25, -164), 35, 2, 0),
+        ("scans/R_004", (71, 25, -164), 41, 2, 0),
         ("thinned/LUNG1-001.nii.gz", (82, -201, -457), 67, 3, 0),
-        ("thinned/R01-001.nii.gz", (-96, -145, -67), 14, 3, 0),
-        ("thinned/LCTSC-Case_008.nii.gz", (98, -144, -505), 15, 7, 1),
+        ("thinned/R01-001.nii.gz", (-96, -145, -67), 14, 4, 0),
+        ("thinned/LCTSC-Case_008.nii.gz", (98, -144, -505), 15, 4, 0),
     ],
 )
 def test_the_tumour_of_another_collections_chest_comes_first(

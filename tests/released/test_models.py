@@ -58,6 +58,13 @@ def test_the_old_default_model_measures_on_the_scans_own_grid(stored):
 
 @pytest.mark.parametrize("given_as", [str, load_model])
 def test_analyze_takes_the_old_default_model(stored, given_as):
-    result = ctlung.analyze(stored / "chest.nii.gz", given_as(stored / "models/default.npz"))
-    expected = pd.read_csv(stored / "collection/nodules.csv").iloc[0]
-    assert result.nodules.malignancy[0] == pytest.approx(expected.malignancy, abs=ROUNDING)
+    scan, model = ctlung.load_scan(stored / "chest.nii.gz"), given_as(stored / "models/default.npz")
+    (old,) = stored.glob("collection/scans/one-*")
+    old_outline = ctlung.load_mask(old / "nodules.nii.gz", scan)
+    expected = pd.read_csv(old / "nodules.csv").malignancy[0]
+    as_outlined_then = ctlung.analyze_outlines(scan, None, old_outline, model)
+    assert as_outlined_then.nodules.malignancy[0] == pytest.approx(expected, abs=ROUNDING)
+    # Today's outline differs a little, and so does its score.
+    finding = ctlung.analyze(scan, model).findings[0]
+    assert finding.assessment.malignancy == ctlung.predict_malignancy(scan, finding.full_mask(scan), model)
+    assert finding.assessment.malignancy == pytest.approx(expected, abs=0.02)

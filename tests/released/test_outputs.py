@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 import ctlung
+from ctlung.features.sets import SETS
 from tests.released.write_files import MIN_SCORE, TABLE_SETS
 
 
@@ -17,6 +18,8 @@ def assert_holds(table, old):
 def assert_names_the_same(table, old):
     """The table has the old one's columns, and its text and counts. Measured values follow the detector."""
     exact = old.select_dtypes(exclude=float).columns.drop("label", errors="ignore")
+    # A spreadsheet gives back a measured value as an integer if it happens to be whole.
+    exact = exact.drop([name for each in SETS.values() for name in each.names], errors="ignore")
     assert set(table.columns) >= set(old.columns)
     pd.testing.assert_frame_equal(table[exact], old[exact])
 

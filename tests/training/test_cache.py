@@ -23,7 +23,7 @@ def scaled(run, value):
 
 @pytest.fixture
 def data(tmp_path):
-    for part in ("scans", "cubes", "crops", "lidc", "luna16"):
+    for part in ("scans", "cubes", "crops", "lidc", "luna16", "chests", "tumours"):
         (tmp_path / "data" / part).mkdir(parents=True)
     return tmp_path / "data"
 

@@ -15,6 +15,7 @@ import pytest
 import SimpleITK as sitk
 
 import ctlung
+from ctlung import InputError
 from training.data import sources
 from training.data.__main__ import main
 from training.data.folder import DataFolder
@@ -22,6 +23,8 @@ from training.data.git import stored_objects
 from training.data.held_out import held_out_patients
 from training.data.nodule_matching import matching_nodules
 from training.data.parts import scans, tumours
+from training.data.prepare import TRAINING_PARTS
+from training.run import Run
 
 PATIENT, HELD_OUT = "LIDC-IDRI-0013", "LIDC-IDRI-0011"
 SERIES = {PATIENT: "1.2.13", HELD_OUT: "1.2.11"}
@@ -158,6 +161,10 @@ def clone(tmp_path, monkeypatch):
     return folder
 
 
+# The mock clone holds no DICOM series for the chests.
+LIDC_PARTS = ("--parts", "lidc", "luna16", "scans", "cubes", "crops")
+
+
 @pytest.fixture
 def dest(tmp_path):
     return tmp_path / "dest"
@@ -210,7 +217,7 @@ def test_the_lidc_tables_follow_from_the_outlines(clone, dest):
 
 
 def test_cubes_and_crops_get_their_nodules_ratings(clone, dest):
-    run(dest, "--clone", clone)
+    run(dest, "--clone", clone, *LIDC_PARTS)
     assert rows(dest / "cubes/cubes.csv") == [
         f"{PATIENT}-1-1,{PATIENT},3.0,0.5,2.0,3.25,1.2.13,{PATIENT}/7/1,2,3.5,4.5,1,1"
     ]
@@ -255,11 +262,11 @@ def test_held_out_images_are_neither_written_nor_downloaded(clone, dest, route):
 
 
 def test_a_second_run_changes_nothing_and_needs_no_source(clone, dest, capsys):
-    run(dest, "--clone", clone)
+    run(dest, "--clone", clone, *LIDC_PARTS)
     written = {name: (dest / name).stat().st_mtime_ns for name in files_in(dest)}
     clone.rename(clone.with_name("gone"))
     capsys.readouterr()
-    run(dest)
+    run(dest, *LIDC_PARTS)
     assert {name: (dest / name).stat().st_mtime_ns for name in files_in(dest)} == written
     assert "Writing" not in capsys.readouterr().out
 
@@ -269,13 +276,13 @@ def test_a_stopped_run_leaves_no_half_part_and_resumes(clone, dest):
     mask = clone / ".git/objects" / blob[:2] / blob[2:]
     hidden = mask.rename(clone / "hidden")
     with pytest.raises(SystemExit, match="lacks the content of data/seg/"):
-        run(dest, "--clone", clone)
+        run(dest, "--clone", clone, *LIDC_PARTS)
     assert sorted(path.name for path in dest.iterdir()) == ["lidc", "luna16", "scans"]
 
     hidden.rename(mask)
     (dest / ".partial").mkdir()
     (dest / ".partial/left by a killed run").touch()
-    run(dest, "--clone", clone)
+    run(dest, "--clone", clone, *LIDC_PARTS)
     assert files_in(dest / "cubes") == [
         "cubes.csv",
         f"image/{PATIENT}-1-1.nii.gz",
@@ -334,3 +341,12 @@ def test_a_held_out_scan_put_there_by_hand_is_named(clone, dest, capsys):
     (dest / "scans" / HELD_OUT / "study").mkdir(parents=True)
     run(dest, "--clone", clone, "--parts", "luna16")
     assert f"{HELD_OUT}: the patient is held out. Move the folder away." in capsys.readouterr().out
+
+
+def test_the_default_parts_are_all_that_training_needs(dest):
+    for part in TRAINING_PARTS:
+        (dest / part).mkdir(parents=True)
+    assert Run.on(dest).data == dest
+    (dest / "tumours").rmdir()
+    with pytest.raises(InputError, match="lacks tumours"):
+        Run.on(dest)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ctlung import InputError
+from ctlung.errors import InputError
 from training.data.prepare import PARTS, TRAINING_PARTS, prepare
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ctlung import InputError
+from ctlung.errors import InputError
 from training.data.folder import write_file
 
 # Files are downloaded and read this many at a time. It bounds the memory, and what a broken download loses.

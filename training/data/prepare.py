@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctlung import InputError
+from ctlung.errors import InputError
 from training.data.folder import DataFolder
 from training.data.further_scans import add_further_scans, warn_of_held_out_scans
 from training.data.parts import (

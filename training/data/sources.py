@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ctlung import InputError
+from ctlung.errors import InputError
 from training.data.git import GitError, RemoteSnapshot, Snapshot, stored_objects
 
 LISTS = Path(__file__).parent / "lists"

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from ctlung._threads import serial_blas
 from ctlung.boxes import bounding_box, margin_voxels, shape_of
 from ctlung.features.patch import REACH_MM, checked_region
 from ctlung.features.sets import SETS, GlcmSettings, Measurement, sets_of
@@ -75,6 +76,7 @@ class CoreMeasurement:
             raise ValueError(f"max_grid_steps is {self.max_grid_steps}, not a positive number")
 
 
+@serial_blas()
 def nodule_features(scan: Scan, mask: np.ndarray, columns: Sequence[str], how: CoreMeasurement) -> np.ndarray:
     """The value of each of ``columns``: a feature set's column, of the core if it starts with ``core_``."""
     checked_region(scan.hu, mask)
