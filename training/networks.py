@@ -1,5 +1,6 @@
 """Fit scikit-learn's perceptrons, and turn them into the steps of a model file."""
 
+import math
 import warnings
 from dataclasses import dataclass, replace
 
@@ -15,7 +16,7 @@ from training.run import Run
 Steps = tuple[Step, ...]
 
 _RELU = Clip(np.zeros(1, np.float32), np.full(1, np.inf, np.float32))
-_BATCH_ROWS = 512
+_BATCH_ROWS, _MIN_BATCHES = 512, 100
 # The step size falls from this to zero along a cosine, and is set anew this many times an epoch.
 _FIRST_STEP_SIZE, _PARTS_PER_EPOCH = 3e-3, 4
 # Some of the rows are enough to standardise them. The floor is for a column that is constant.
@@ -83,7 +84,7 @@ class Perceptron:
         rng = np.random.default_rng(self.seed)
         parts = [
             part
-            for _ in range(run.size.scaled(self.epochs))
+            for _ in range(self._epochs_for(run, len(samples.rows)))
             for part in np.array_split(rng.permutation(len(samples.rows)), _PARTS_PER_EPOCH)
         ]
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -98,6 +99,11 @@ class Perceptron:
                 remaining = (1 + np.cos(np.pi * done / len(parts))) / 2
                 network._optimizer.learning_rate_init = _FIRST_STEP_SIZE * remaining
         return _as_steps(network.coefs_, network.intercepts_, center, spread)
+
+    def _epochs_for(self, run: Run, rows: int) -> int:
+        """A miniature has few rows, so cutting its epochs too would leave a network next to untrained."""
+        enough = math.ceil(_MIN_BATCHES * _BATCH_ROWS / rows)
+        return max(run.size.scaled(self.epochs), min(self.epochs, enough))
 
     def fit_several(self, run: Run, samples: Samples, members: int) -> Average:
         """The mean of some such networks, which differ in their random start."""

@@ -32,7 +32,7 @@ _CUBE_LOG_ZOOM, _SCAN_LOG_ZOOM, _GRAFT_LOG_ZOOM = (0, 0.12, 0.06), (0.03, 0.1, 0
 # Large nodules are rare, so some of the middling ones are enlarged.
 _ENLARGE_PROBABILITY, _ENLARGE_FROM_MM, _ENLARGE_UP_TO_MM, _MAX_ENLARGEMENT = 0.3, 8, 36, 2
 
-# Most tumours are larger than the detector's widest scale, so their copies are shrunk.
+# Some tumours are larger than the detector's widest scale, so copies are shrunk toward these sizes.
 _TUMOUR_SHRUNK_TO_MM, _MIN_TUMOUR_ZOOM, _TUMOUR_CLEARANCE_DIAMETERS = (12, 45), 0.6, 2
 
 # Most grafts lie against a vessel or the pleura, which is denser than lung, and a little off it.
