@@ -99,6 +99,16 @@ def linear_weights(distances: np.ndarray, reach: float = 1.0) -> np.ndarray:
     return np.maximum(1 - np.abs(distances) / reach, 0)
 
 
+def fullest_voxels(fractions: np.ndarray, volume_voxels: float) -> np.ndarray:
+    """The mask of that volume, and at least one voxel, from how much of each voxel a region fills.
+
+    A fixed threshold would not keep the volume. Voxels that tie with the last one enter too, which keeps
+    symmetry, and empty ones never do.
+    """
+    count = min(max(round(volume_voxels), 1), fractions.size)
+    return (fractions >= np.partition(fractions.ravel(), -count)[-count]) & (fractions > 0)
+
+
 def _within_slices(
     volume: np.ndarray,
     rows: _AxisMatrix,

@@ -16,7 +16,7 @@ from ctlung._threads import serial_blas
 from ctlung.boxes import bounding_box, margin_voxels, shape_of
 from ctlung.features.patch import REACH_MM, checked_region
 from ctlung.features.sets import SETS, GlcmSettings, Measurement, sets_of
-from ctlung.imaging.resampling import resample
+from ctlung.imaging.resampling import fullest_voxels, resample
 from ctlung.scan import Scan, Triple
 
 CORE_PREFIX = "core_"
@@ -122,10 +122,8 @@ def _on_grid(scan: Scan, mask: np.ndarray, how: CoreMeasurement) -> tuple[Scan, 
         ndimage.gaussian_filter(resample(volume, old_steps, step_mm=1).values, sigmas)
         for volume in (np.pad(scan.hu, ends, "edge"), np.pad(mask, ends))
     )
-    # The fullest voxels make up the volume. Those that tie with the last one enter too, which keeps symmetry.
-    touched = np.sort(fraction[fraction > 0])
-    voxels = np.clip(round(np.count_nonzero(mask) * old_steps.prod()), 1, len(touched))
-    return Scan(hu.round().astype(np.int16), tuple(steps_mm.tolist())), fraction >= touched[-voxels]
+    new_mask = fullest_voxels(fraction, np.count_nonzero(mask) * old_steps.prod())
+    return Scan(hu.round().astype(np.int16), tuple(steps_mm.tolist())), new_mask
 
 
 def _core(scan: Scan, mask: np.ndarray, how: CoreMeasurement) -> tuple[Scan, np.ndarray]:

@@ -9,7 +9,7 @@ from ctlung._checks import require_range
 from ctlung._threads import serial_blas
 from ctlung.boxes import Box, corner_of, shape_of, tightened
 from ctlung.errors import InputError
-from ctlung.imaging.resampling import linear_weights
+from ctlung.imaging.resampling import fullest_voxels, linear_weights
 from ctlung.learning.shipped import Predictor, shipped
 from ctlung.nodules.interior import with_cavity_filled
 from ctlung.nodules.outline.shell import Shell, shell_of, voxel_features
@@ -76,7 +76,8 @@ class Outliner:
         judged = self.voxels(voxel_features(scan, surface, shell))
         log_odds[shell.is_doubtful] = judged.clip(-_SURE_LOG_ODDS, _SURE_LOG_ODDS)
         log_odds[shell.outside_mm > _MAX_GROWTH * limits_mm[1] - surface.radius_mm] = -_SURE_LOG_ODDS
-        mask = _fullest_voxels(_inside_fractions(log_odds - self.voxels.threshold_log_odds, shell))
+        fractions = _inside_fractions(log_odds - self.voxels.threshold_log_odds, shell)
+        mask = fullest_voxels(fractions, float(fractions.sum()))
         if not mask.any():
             mask[tuple(np.rint(surface.center_index - corner_of(shell.box)).astype(int))] = True
         box, mask = tightened(shell.box, mask)
@@ -94,12 +95,6 @@ def _inside_fractions(margins: np.ndarray, shell: Shell) -> np.ndarray:
     inside = np.clip(0.5 + margins / _EDGE_LOG_ODDS, 0, 1)
     voxels_and_parts = np.column_stack([shape_of(shell.box), shell.parts]).ravel()
     return inside.reshape(voxels_and_parts).mean(axis=(1, 3, 5))
-
-
-def _fullest_voxels(fractions: np.ndarray) -> np.ndarray:
-    """As many voxels as the fractions add up to. A fixed threshold would not keep the volume."""
-    count = max(round(float(fractions.sum())), 1)
-    return (fractions >= np.partition(fractions.ravel(), -count)[-count]) & (fractions > 0)
 
 
 def segment_nodule(scan: Scan, point_mm: ArrayLike, diameter_mm: float | None = None) -> np.ndarray:

@@ -94,15 +94,11 @@ class Contrast(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """The points ``ray_lengths_mm`` along `DIRECTIONS` from the scan's fractional index ``center_index``.
-
-    ``free_fraction`` is that of the rays which reach the lung, and do not run on into other tissue.
-    """
+    """The points ``ray_lengths_mm`` along `DIRECTIONS` from the scan's fractional index ``center_index``."""
 
     center_index: np.ndarray
     ray_lengths_mm: np.ndarray
     contrast: Contrast
-    free_fraction: float
 
     @property
     def radius_mm(self) -> float:
@@ -136,7 +132,7 @@ def fit_surface(
     for _ in range(_MAX_ROUNDS):
         rows, contrast, free_fraction = ray_features(scan, index, radius_mm)
         lengths_mm = radius_mm * np.exp(network(rows).clip(-_MAX_LOG_LENGTH, _MAX_LOG_LENGTH))
-        surface = Surface(index, _limited(lengths_mm, limits_mm), contrast, free_fraction)
+        surface = Surface(index, _limited(lengths_mm, limits_mm), contrast)
         # A mass that little lung bounds would creep along the wall or the hilum, so the start holds it.
         trust = max(
             np.interp(free_fraction, _TRUSTED_FREE_FRACTIONS, (0, 1)),
@@ -169,7 +165,7 @@ def _equal_radius_mm(ray_lengths_mm: np.ndarray) -> np.ndarray:
 def ray_features(scan: Scan, index: np.ndarray, radius_mm: float) -> tuple[FeatureRows, Contrast, float]:
     """A row for each ray from a fractional index: its own profile, its neighbours', and that of all rays.
 
-    Also returns the contrast and the free fraction of a `Surface` there.
+    Also returns the contrast there, and the fraction of the rays that reach the lung.
     """
     hu = sample_hu(scan.hu, scan.spacing_mm, index, _OFFSETS, radius_mm)[0].T  # shaped (ray, stop)
     contrast = Contrast(
