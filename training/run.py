@@ -14,6 +14,7 @@ from joblib import Parallel, delayed
 from ctlung.batch.progress import progress
 from ctlung.errors import InputError
 from training.data.held_out import held_out_patients
+from training.data.sources import LISTS
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,6 +24,7 @@ NO_FOLD = -1
 # The folders of the data that training reads. A miniature does without the last two.
 _LIDC_PARTS = ("scans", "cubes", "crops", "lidc", "luna16")
 _PARTS = (*_LIDC_PARTS, "chests", "tumours")
+_CHEST_LISTS = ("chests.csv", "chest_lesions.csv")
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ class Run:
             raise InputError(f"{data}: lacks {', '.join(missing)}. Fill it with `python -m training.data`.")
         files = sorted(file for part in _PARTS for file in (data / part).rglob("*") if file.is_file())
         stamps = [(str(file.absolute()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        digest = hashlib.sha256(ascii([stamps, sorted(held_out_patients())]).encode()).hexdigest()
+        lists = [(LISTS / name).read_bytes() for name in _CHEST_LISTS]
+        digest = hashlib.sha256(ascii([stamps, sorted(held_out_patients()), lists]).encode()).hexdigest()
         cache_folder = cache_folder or data / "derived" / ("full" if size == FULL else "miniature")
         return cls(data, digest, size, cache_folder, workers)
 

@@ -104,3 +104,12 @@ def test_a_stage_depends_on_the_features_and_stages_that_it_uses_and_not_on_late
     ]:
         after = digests_after_changing(changed)
         assert {stage for stage in stages if after[stage] != before[stage]} == stale
+
+
+def test_a_corrected_list_of_lesions_is_other_data(data, tmp_path, monkeypatch):
+    monkeypatch.setattr("training.run.LISTS", tmp_path)
+    for name in ("chests.csv", "chest_lesions.csv"):
+        (tmp_path / name).write_text("chest\n")
+    before = Run.on(data).data_digest
+    (tmp_path / "chest_lesions.csv").write_text("chest\nR01-001\n")
+    assert Run.on(data).data_digest != before
