@@ -55,11 +55,12 @@ _CALIBRATION_WEIGHT, _MIN_PROBABILITY = 1e3, 1e-9
 _CALCIUM_C, _SUSPICION_CS = 1.0, (0.01, 0.03)
 # The cost of a squared change of log odds between variants, against the mean loss of a row. That for calcium
 # is light, since a small calcified nodule differs from an enhanced one by little more than the enhancement.
-_CALCIUM_CHANGE_COST, _SUSPICION_CHANGE_COST = 0.13, 4.3
+_CALCIUM_CHANGE_COST, _SUSPICION_CHANGE_COST = 0.3, 4.3
 # How that cost is divided. Enhancement takes most, because density is also a true sign.
 _CHANGE_WEIGHTS = {ENHANCEMENT: 0.923, PIXELS: 0.07, RECONSTRUCTION: 0.005, MASK: 0.002}
-# Levels and edges only. Clipping makes calcium look even, and texture would take any even nodule for it.
-_CALCIUM_SIGNS = r"intensity_(mean|median|p90|maximum)$|(calcified|solid|contact)_fraction|margin_|shape_diam"
+# The histogram and the edge: contrast raises all of a nodule, and calcium only a part. Texture is left out,
+# since clipping makes calcium look even, and it would take any even nodule for it.
+_CALCIUM_SIGNS = r"intensity_|density_|margin_|shape_diameter"
 _CALCIUM_COLUMNS = np.array([bool(re.search(_CALCIUM_SIGNS, name)) for name in COLUMNS])
 _ALL_COLUMNS = np.ones(len(COLUMNS), bool)
 
