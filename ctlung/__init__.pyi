@@ -19,6 +19,7 @@ from .analysis.settings import AnalysisSettings as AnalysisSettings
 from .errors import InputError as InputError
 from .io.loading import load_scan as load_scan
 from .io.marks.masks import load_mask as load_mask
+from .io.marks.masks import load_regions as load_regions
 from .io.marks.masks import save_mask as save_mask
 from .nodules.detection.detector import detect_nodules as detect_nodules
 from .nodules.finding import Finding as Finding

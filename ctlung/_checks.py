@@ -19,11 +19,21 @@ def require_range(name: str, value: float, low: float, high: float = np.inf) -> 
         raise InputError(f"{name} is {value}. It must be {wanted}.")
 
 
+def are_numbers(values: object, *shapes: tuple[int, ...]) -> bool:
+    """Whether a value is finite, real numbers in one of these shapes."""
+    try:
+        array = np.asarray(values)
+        return (
+            array.shape in shapes
+            and array.dtype.kind in "iufO"
+            and bool(np.isfinite(array.astype(float)).all())
+        )
+    except (TypeError, ValueError):
+        return False
+
+
 def per_axis(name: str, sizes: ArrayLike, axes: int) -> np.ndarray:
     """One positive size for each axis, from an argument that may give one for all."""
-    sizes = np.asarray(sizes, float)
-    if sizes.shape not in ((), (axes,)) or not np.all(np.isfinite(sizes) & (sizes > 0)):
-        raise InputError(
-            f"{name}={sizes.tolist()}: give one positive size, or one for each of the {axes} axes."
-        )
-    return np.broadcast_to(sizes, axes)
+    if not are_numbers(sizes, (), (axes,)) or np.min(np.asarray(sizes)) <= 0:
+        raise InputError(f"{name}={sizes!r}: give one positive size, or one for each of the {axes} axes.")
+    return np.broadcast_to(np.asarray(sizes, float), axes)

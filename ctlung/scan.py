@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctlung._checks import are_numbers
 from ctlung.boxes import Box, corner_of
 from ctlung.errors import InputError
 
@@ -39,6 +40,8 @@ _SMALL_FRACTION = 0.02
 _LARGE_FRACTION = 0.25
 # A field this wide cannot lie inside a body without showing lung or air.
 _WIDE_FIELD_MM = 200
+# No scanner's table travels so far, and no field is so wide even when it is padded or turned.
+_MAX_EXTENT_MM = (2500, 1500, 1500)
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,7 @@ class Planes:
     ``origins_mm[k]`` is the patient (x, y, z) of image k's first pixel, and the two steps lead to the next
     row and the next column. For DICOM, ``uids`` and ``files`` give each image's SOP Instance UID and its
     (path, member of a ZIP archive or ""). ``as_in_dicom`` is false if a converter may have flipped them.
+    If the user stated their geometry, ``as_in_header`` is what the file claims, and its masks will too.
     """
 
     origins_mm: np.ndarray
@@ -98,6 +102,7 @@ class Planes:
     uids: tuple[str, ...] = ()
     files: tuple[tuple[str, str], ...] = ()
     as_in_dicom: bool = False
+    as_in_header: "Planes | None" = None
 
     @property
     def normal(self) -> np.ndarray:
@@ -145,6 +150,8 @@ class Scan:
         The images it was loaded from, on which annotations and DICOM SEG objects are drawn.
     acquisition : Acquisition
         When and how it was made. Only DICOM states this.
+    why_no_spacing, why_no_orientation : str
+        Why ``spacing_mm`` is only a placeholder, or why left and right may be swapped. Usually "".
 
     Examples
     --------
@@ -160,14 +167,21 @@ class Scan:
     notes: tuple[str, ...] = ()
     source: Planes | None = None
     acquisition: Acquisition = Acquisition()
+    why_no_spacing: str = ""
+    why_no_orientation: str = ""
 
     def __post_init__(self) -> None:
+        if not isinstance(self.hu, np.ndarray) or self.hu.dtype.kind not in "buif":
+            raise InputError(
+                f"A scan wraps a NumPy array of numbers, not this {type(self.hu).__name__}. "
+                "For a path or a SimpleITK image, use ctlung.load_scan."
+            )
         if np.ndim(self.hu) != 3:
             raise InputError(
                 f"A scan is indexed (slice, row, column), but the array has shape {np.shape(self.hu)}. "
                 "For one slice, pass image[None]."
             )
-        if np.shape(self.spacing_mm) != (3,) or not all(0 < step < np.inf for step in self.spacing_mm):
+        if not are_numbers(self.spacing_mm, (3,)) or min(self.spacing_mm) <= 0:
             raise InputError(f"spacing_mm must be three positive sizes, not {self.spacing_mm}.")
 
     def __repr__(self) -> str:
@@ -210,16 +224,24 @@ class Scan:
         return (np.asarray(point_mm, float) - self.origin_mm)[..., ::-1] / self.spacing_mm
 
     def crop(self, box: Box) -> "Scan":
-        """Cut the scan to a box: a slice for each axis.
+        """Cut the scan to a box: a slice for each axis. A step makes the voxels that much larger.
 
         Returns
         -------
         Scan
             A view of ``hu[box]`` that keeps its patient coordinates, and all else that the scan knows.
         """
-        corner = [part.indices(size)[0] for part, size in zip(box, self.hu.shape, strict=True)]
-        x, y, z = self.to_world(corner).tolist()
-        return replace(self, hu=self.hu[box], origin_mm=(x, y, z))
+        is_box = isinstance(box, tuple) and len(box) == 3 and all(isinstance(part, slice) for part in box)
+        if not is_box or any(part.step is not None and part.step < 1 for part in box):
+            raise InputError(
+                f"box is {box!r}. Give a forward slice for each axis, as in numpy.s_[10:20, :, ::2]."
+            )
+        starts, _, steps = zip(
+            *(part.indices(size) for part, size in zip(box, self.hu.shape, strict=True)), strict=True
+        )
+        x, y, z = self.to_world(starts).tolist()
+        slice_mm, row_mm, column_mm = np.multiply(self.spacing_mm, steps).tolist()
+        return replace(self, hu=self.hu[box], spacing_mm=(slice_mm, row_mm, column_mm), origin_mm=(x, y, z))
 
     def paste(self, box: Box, mask: np.ndarray) -> np.ndarray:
         """Put the mask of ``hu[box]`` on the whole grid.
@@ -297,6 +319,38 @@ class Scan:
                 "If it is CT, state HU = slope * value + intercept with rescale=(slope, intercept) or "
                 "--rescale SLOPE INTERCEPT."
             )
+
+    def require_millimetres(self) -> None:
+        """Raise `InputError` if the size of the voxels is unknown, or makes the scan metres wide.
+
+        Returns
+        -------
+        None
+        """
+        if finding := self.why_no_spacing or why_too_large(self.hu.shape, self.spacing_mm):
+            raise InputError(
+                f"{self.patient_id or 'The scan'}: its voxel size is not known: {finding}. State it with "
+                "spacing_mm=(slice, row, column) or --spacing SLICE ROW COLUMN, and the directions of the "
+                "file's axes with orientation= or --orientation, such as LPS."
+            )
+
+    def require_calibration(self) -> None:
+        """`require_millimetres` and `require_hu`, as every step does that finds or judges nodules.
+
+        Returns
+        -------
+        None
+        """
+        self.require_millimetres()
+        self.require_hu()
+
+
+def why_too_large(shape: tuple[int, ...], spacing_mm: ArrayLike) -> str:
+    """What shows that an axial volume's voxels cannot have this size, or ""."""
+    extent_mm = np.multiply(shape, spacing_mm)
+    if (extent_mm <= _MAX_EXTENT_MM).all():
+        return ""
+    return f"{describe_grid(shape, spacing_mm)} would span {extent_mm.max() / 1000:.3g} metres"
 
 
 def why_not_hu(values: np.ndarray, field_mm: float) -> str:

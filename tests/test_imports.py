@@ -12,7 +12,7 @@ import ctlung
 
 PACKAGE = Path(ctlung.__file__).parent
 ORDER = [
-    *("errors", "_checks", "_threads", "_compiling", "boxes", "scan", "io"),
+    *("errors", "_text", "_checks", "_types", "_threads", "_compiling", "boxes", "scan", "io"),
     *("imaging", "preprocessing", "synthetic", "evaluation", "optimize", "learning"),
     *("segmentation", "features", "deep", "nodules", "trust", "report", "batch"),
     *("inputs", "analysis", "studies", "cli", "__main__"),

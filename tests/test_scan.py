@@ -63,3 +63,13 @@ def test_bad_arrays_are_refused():
         Scan(np.zeros((1, 5, 5)), (1, 0, 1))
     with pytest.raises(InputError, match=r"\(2, 2\)"):
         Scan(np.zeros((1, 5, 5)), (1, 1, 1)).to_sitk(np.ones((2, 2), bool))
+
+
+def test_a_crop_with_steps_keeps_each_voxel_in_its_place():
+    scan = Scan(np.zeros((9, 9, 9), np.int16), (2.5, 0.8, 0.7), (10, 20, 30))
+    coarse = scan.crop(np.s_[1::2, :, 3:8:4])
+    assert coarse.spacing_mm == (5, 0.8, 2.8)
+    assert coarse.to_world((3, 2, 1)) == pytest.approx(scan.to_world((7, 2, 7)))
+    for box in (np.s_[::-1, :, :], np.s_[3, :, :], np.s_[1:4]):
+        with pytest.raises(InputError, match="forward slice for each axis"):
+            scan.crop(box)

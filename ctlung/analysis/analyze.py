@@ -1,8 +1,10 @@
 """The whole job: from scans to classified nodules."""
 
+import os
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
+from ctlung._types import checks_types
 from ctlung.analysis.collection.making import analyze_collection
 from ctlung.analysis.collection.result import CollectionAnalysis
 from ctlung.analysis.collection.store import ScanJob
@@ -12,18 +14,23 @@ from ctlung.analysis.saving import RESULT_FILES
 from ctlung.analysis.settings import AnalysisSettings
 from ctlung.batch.runner import check_workers
 from ctlung.errors import InputError
-from ctlung.inputs.options import LoadKeywords, LoadOptions, given, require_keywords
+from ctlung.inputs.options import given, require_keywords
 from ctlung.inputs.search import list_input, relative_path
-from ctlung.io.atomic import require_own
 from ctlung.io.files import PathLike
-from ctlung.io.loading import choose_series
+from ctlung.io.loading import choose_series, scan_from_image
+from ctlung.io.options import LoadKeywords, LoadOptions
+from ctlung.io.ownership import require_own
 from ctlung.nodules.detection.detector import DEFAULT_MIN_SCORE
 from ctlung.nodules.malignancy.scoring import ModelChoice
 from ctlung.scan import Scan
 
+if TYPE_CHECKING:
+    import SimpleITK
 
+
+@checks_types
 def analyze(
-    path: PathLike | Scan,
+    path: "PathLike | Scan | SimpleITK.Image",
     model: ModelChoice = None,
     *,
     output: PathLike | None = None,
@@ -42,7 +49,7 @@ def analyze(
 
     Parameters
     ----------
-    path : path or Scan
+    path : path, Scan or SimpleITK.Image
         Whatever `ctlung.load_scan` takes, or a folder with any number of scans.
     model : str or path, optional
         The malignancy model, as in `ctlung.predict_malignancy`.
@@ -52,7 +59,7 @@ def analyze(
         As in `ctlung.detect_nodules`.
     seg, luna16 : bool
         Also save the nodules as DICOM SEG, or in LUNA16's CSV form.
-    series, rescale, bridge_gaps
+    series, rescale, bridge_gaps, spacing_mm, orientation
         As in `ctlung.load_scan`.
     workers : int, optional
         Processes for a collection. By default one a core; 1 works in this process.
@@ -77,15 +84,20 @@ def analyze(
         if unused := [*given(loading), *([] if series is None else ["series"])]:
             raise InputError(f"{unused[0]} applies to loading, but a Scan is given. Pass it to load_scan.")
         result = analyze_scan(path, settings)
+    elif not isinstance(path, str | os.PathLike):
+        if series is not None:
+            raise InputError("series chooses among files, but an image is given. Leave it out.")
+        result = analyze_scan(scan_from_image(path, loading), settings)
     else:
-        sources = list_input(path).require_scans()
+        listing = list_input(path)
+        sources = listing.require_scans()
         if series is not None:
             sources = [choose_series(sources, series, path)]
         jobs = [ScanJob(relative_path(source.path, path), source) for source in sources]
         if len(jobs) == 1:
             result = analyze_source(jobs[0].source, jobs[0].path, loading, settings)
         else:
-            result = analyze_collection(jobs, loading, settings, folder, workers=workers, dask=dask)
+            result = analyze_collection(jobs, listing, loading, settings, folder, workers=workers, dask=dask)
     if folder:
         result.save(folder)
     return result

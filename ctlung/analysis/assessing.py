@@ -4,7 +4,8 @@ from dataclasses import fields
 
 import numpy as np
 
-from ctlung.analysis.given import Outlines, lungs_by_side, nodules_by_number, require_scan
+from ctlung._types import checks_types
+from ctlung.analysis.given import Outlines, lungs_by_side, nodules_by_number
 from ctlung.features.sets import Measurement
 from ctlung.inputs.regions import cut_out
 from ctlung.nodules.finding import Finding
@@ -13,6 +14,7 @@ from ctlung.nodules.nodule import Nodule
 from ctlung.scan import Scan
 
 
+@checks_types
 def assess_nodules(
     scan: Scan, outlines: Outlines, model: ModelChoice = None, *, lungs: np.ndarray | None = None
 ) -> tuple[Finding, ...]:
@@ -44,8 +46,7 @@ def assess_nodules(
         If an outline is empty or not on the scan's grid, or if two have the same number.
     """
     chosen = load_malignancy_model(model)
-    require_scan(scan)
-    scan.require_hu()
+    scan.require_calibration()
     nodules = nodules_by_number(scan, outlines, None if lungs is None else lungs_by_side(scan, lungs))
     return tuple(_assess(scan, number, nodule, chosen) for number, nodule in nodules.items())
 

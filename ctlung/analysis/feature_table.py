@@ -8,26 +8,30 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, get_args
 
 from ctlung._checks import require_choice
+from ctlung._types import checks_types
 from ctlung.analysis.layout import FAILURES, RATING_COLUMNS, feature_layout
 from ctlung.batch.journal import Journal
 from ctlung.batch.resuming import complete
 from ctlung.batch.runner import check_workers
 from ctlung.errors import InputError
-from ctlung.features.sets import GlcmSettings, Measurement, chosen_sets, require_hu_for
+from ctlung.features.sets import GlcmSettings, Measurement, chosen_sets, require_calibration_for
+from ctlung.inputs.marks.masks import is_dicom_contours
 from ctlung.inputs.options import (
     SETS_WITH_LEVELS,
     ImageKeywords,
-    LoadOptions,
     MarkOptions,
     given,
     options_from,
     refuse_options,
     require_keywords,
 )
-from ctlung.inputs.regions import DEFAULT_CONSENSUS, MarkedImage, Problem, Unmarked
+from ctlung.inputs.problems import Problem
+from ctlung.inputs.regions import DEFAULT_CONSENSUS, MarkedImage, Unmarked
 from ctlung.inputs.search import FoundImages, find_images
-from ctlung.io.atomic import STATE_FOLDER, own_files, require_own
 from ctlung.io.files import PathLike
+from ctlung.io.listing import describe_passed_over
+from ctlung.io.options import LoadOptions
+from ctlung.io.ownership import STATE_FOLDER, own_files, require_own
 from ctlung.io.tables.columns import ROW_IDENTIFIERS
 from ctlung.io.tables.writing import Layout, Row, as_frame, check_spreadsheet_name, write_rows
 
@@ -49,6 +53,8 @@ class FeatureTable:
         ``path``, ``item`` and ``reason`` of each scan, mask or point that gave no row.
     reused : int
         Images whose rows came from an earlier run.
+    passed_over : str
+        A sentence that counts the files and series that were not used, or "".
     """
 
     _layout: Layout
@@ -56,6 +62,7 @@ class FeatureTable:
     _length: int
     problems: list[Problem] = field(default_factory=list)
     reused: int = 0
+    passed_over: str = ""
 
     @cached_property
     def table(self) -> "pd.DataFrame":
@@ -94,6 +101,7 @@ def failures_file(file: Path) -> Path:
     return file.with_name(f"{file.name}.failures.csv")
 
 
+@checks_types
 def feature_table(
     path: PathLike,
     output: PathLike | None = None,
@@ -111,20 +119,22 @@ def feature_table(
     Parameters
     ----------
     path : path
-        Scans with their masks or LIDC XML, or 2-D pictures in a folder for each class.
+        Scans with their masks, DICOM contours or LIDC XML, or 2-D pictures in a folder for each class.
     output : path, optional
         An xlsx, CSV or Parquet file to write. With it, a run that was stopped resumes.
     sets : names
         As in `ctlung.features.extract_features`.
     masks, points, annotations : path, optional
         Marks that lie elsewhere: a mask file or folder, a table of points, or LIDC's XML folder.
+    regions : str or list of str, optional
+        Only the masks' regions of these names. ``*`` stands for any text, and letter case does not count.
     consensus : float
         The fraction of a nodule's LIDC readers that must include a voxel.
     unmarked : {"refuse", "nodule", "slices"}
         For a scan without marks: a failure, its best detected nodule, or a row for each whole slice.
     glcm : GlcmSettings
         Grey levels, distances, directions and merging.
-    series, rescale, bridge_gaps
+    series, rescale, bridge_gaps, spacing_mm, orientation
         As in `ctlung.load_scan`.
     workers : int, optional
         Processes to use. By default one a core; 1 works in this process.
@@ -156,6 +166,8 @@ def feature_table(
         require_own(file.parent, [file.name, failures_file(file).name])
 
     found = find_images(path, options_from(keywords, MarkOptions), series)
+    if unmarked == "refuse":
+        found = _without_spare_series(found)
     measure = _Measure(
         _facts_of(found),
         chosen_sets(sets, found.are_scans),
@@ -195,7 +207,7 @@ class _Measure:
     def __call__(self, image: MarkedImage) -> dict[str, list[Row]]:
         rows: list[Row] = []
         problems: list[Row] = []
-        check = partial(require_hu_for, sets=self.sets)
+        check = partial(require_calibration_for, sets=self.sets)
         for region in image.regions(
             self.loading, consensus=self.consensus, unmarked=self.unmarked, check=check
         ):
@@ -208,12 +220,26 @@ class _Measure:
         return {"rows": rows, "problems": problems}
 
 
+def _without_spare_series(found: FoundImages) -> FoundImages:
+    """Pass over a patient's other series if one has DICOM contours, since most are drawn on only one."""
+    contoured = {
+        image.patient_id for image in found.images if any(map(is_dicom_contours, image.masks.values()))
+    }
+    spare = {image for image in found.images if not image.is_marked and image.patient_id in contoured - {""}}
+    return replace(
+        found,
+        images=[image for image in found.images if image not in spare],
+        passed_over=found.passed_over + ["series without contours, of a patient who has some"] * len(spare),
+    )
+
+
 def _facts_of(found: FoundImages) -> list[str]:
     """The columns before the features."""
     if not found.are_scans:
         return list(ROW_IDENTIFIERS)
     ratings = ["readers", *RATING_COLUMNS] if any(image.annotations for image in found.images) else []
-    return [*ROW_IDENTIFIERS, *_GEOMETRY, *ratings, "notes"]
+    masks = ["mask"] if any(image.masks for image in found.images) else []
+    return [*ROW_IDENTIFIERS, *_GEOMETRY, *ratings, "notes", *masks]
 
 
 def _refuse_unused(measure: _Measure, found: FoundImages, series: str | None) -> None:
@@ -245,17 +271,28 @@ def _measure_all(
     problems, length = [], 0
     for image in images:
         if image.key in failed:
-            problems.append(Problem(image.path, image.series_uid, failed[image.key]))
+            problems.append(image.problem(image.series_uid, failed[image.key]))
         else:
             record = journal.read(image.key, image.stamp)
             problems += [Problem(*problem) for problem in record["problems"]]
             length += len(record["rows"])
     if len(images) == 1 and problems and not length:
-        raise InputError(problems[0].reason)
+        # A mask that could not be given to the scan is the likelier cause than its having none.
+        causes = problems if images[0].is_marked else [*found.problems, *problems]
+        raise InputError(
+            causes[0].reason if causes[0] in problems else f"{causes[0].path}: {causes[0].reason}"
+        )
 
     def rows() -> Iterator[Row]:
         for image in images:
             if image.key not in failed:
                 yield from journal.read(image.key, image.stamp)["rows"]
 
-    return FeatureTable(measure.layout, rows, length, problems + found.problems, reused)
+    return FeatureTable(
+        measure.layout,
+        rows,
+        length,
+        problems + found.problems,
+        reused,
+        describe_passed_over(found.passed_over),
+    )

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from ctlung import __version__
 from ctlung.analysis.columns import NODULE_COLUMNS
 from ctlung.features.sets import SETS, GlcmSettings
+from ctlung.io.lidc.results import RATING_MEANINGS
 from ctlung.io.lidc.xml import RATINGS
 from ctlung.io.tables.writing import Layout
 
@@ -14,11 +15,16 @@ RATING_COLUMNS = tuple(f"{quality}_rating" for quality in RATINGS.values())
 # Every column that is not a feature: its type, unit and meaning.
 FACTS: dict[str, tuple[type, str, str]] = {
     **{column.name: (column.type, column.unit, column.meaning) for column in NODULE_COLUMNS},
-    "region": (str, "", "The mask file (with #value if it has several), the point, or the LIDC nodule"),
+    "region": (
+        str,
+        "",
+        "The region's name; or its mask file, with #value if that has several; the point; or the LIDC nodule",
+    ),
+    "mask": (str, "", "The file that holds the region, relative to the masks or the input"),
     "readers": (int, "", "How many LIDC readers outlined it"),
-    **dict.fromkeys(RATING_COLUMNS, (float, "", "Median of the LIDC readers' ratings")),
+    **{f"{quality}_rating": (float, "", meaning) for quality, meaning in RATING_MEANINGS.items()},
     "notes": (str, "", "What loading repaired or left out"),
-    "empty_because": (str, "", "Why some features of this row are empty"),
+    "empty_because": (str, "", "Why some features of this row are empty, or say nothing"),
 }
 
 FAILURES = Layout({"path": str, "item": str, "reason": str})

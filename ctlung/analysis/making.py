@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from ctlung._types import checks_types
 from ctlung.analysis.assessing import assess_nodules
-from ctlung.analysis.given import Outlines, lungs_by_side, nodules_by_number, require_scan
+from ctlung.analysis.given import Outlines, lungs_by_side, nodules_by_number
 from ctlung.analysis.read_only import lock
 from ctlung.analysis.result import Analysis
 from ctlung.analysis.settings import AnalysisSettings, require_savable
-from ctlung.inputs.options import LoadOptions
+from ctlung.io.options import LoadOptions
 from ctlung.io.sources import ScanSource
 from ctlung.nodules.detection.detector import Detector
 from ctlung.nodules.finding import Finding
@@ -25,7 +26,7 @@ def analyze_source(
     source: ScanSource, path: str, loading: LoadOptions, settings: AnalysisSettings
 ) -> Analysis:
     """Load the scan that lies at ``path`` below the input, and detect and assess its nodules."""
-    scan = loading.load(source)
+    scan = source.load_with(loading)
     lungs, findings = _detect_and_assess(scan, settings, path)
     lock(scan.hu)
     return Analysis(scan, lungs, findings, settings, path)
@@ -39,6 +40,7 @@ def _detect_and_assess(
     return lock(lungs), assess_nodules(scan, nodules, settings.model)
 
 
+@checks_types
 def analyze_outlines(
     scan: Scan,
     lungs: np.ndarray | None,
@@ -77,9 +79,8 @@ def analyze_outlines(
     [[7, 'right', 'malignant']]
     """
     settings = AnalysisSettings(model, seg=seg, luna16=luna16)
-    require_scan(scan)
     require_savable(scan, settings, "")
-    scan.require_hu()
+    scan.require_calibration()
     lungs = lungs_by_side(scan, lungs)
     nodules = nodules_by_number(scan, outlines, lungs)
     return Analysis(scan, lungs, assess_nodules(scan, nodules, settings.model), settings)

@@ -14,9 +14,9 @@ from ctlung.analysis.tables import (
     nodule_rows,
     workbook_layout,
 )
-from ctlung.io.atomic import own_files
 from ctlung.io.files import PathLike
 from ctlung.io.marks.masks import save_mask
+from ctlung.io.ownership import own_files
 from ctlung.io.tables.writing import Layout, write_rows
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def write_files(result: "Analysis", folder: Path) -> None:
     if result.settings.luna16:
         write_table(folder / "luna16.csv", LUNA16, luna16_rows(result))
     if result.settings.seg:
-        from ctlung.io.marks.dicom_seg import save_seg
+        from ctlung.io.dicom.writing.seg import save_seg
 
         save_seg(labels, scan, folder / "nodules.seg.dcm")
 

@@ -1,15 +1,17 @@
 """Run many jobs on every core or on a Dask cluster. A job that fails, or kills its worker, fails alone."""
 
+import logging
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
 
-from ctlung.errors import InputError
+from ctlung.errors import NO_MEMORY, InputError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -61,6 +63,8 @@ def _attempt(function: Callable[[Job], Result], job: Job) -> Result | Failure:
         return function(job)
     except InputError as error:
         return Failure(str(error))
+    except MemoryError:
+        return Failure(NO_MEMORY)
     except Exception as error:
         return Failure(f"{type(error).__name__}: {error}")
 
@@ -119,11 +123,24 @@ def _end_with(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+@contextmanager
+def _refusing_loss_of(address: str, client: Any) -> Iterator[None]:
+    """Dask raises errors of several kinds when its scheduler is gone, by what it was doing just then."""
+    try:
+        yield
+    except Exception as error:
+        is_lost = isinstance(error, CancelledError | OSError) or client.status != "running"
+        if not is_lost:
+            raise
+        raise InputError(f"{address}: the Dask scheduler stopped. Start it and run this again.") from None
+
+
 def _on_cluster(
     function: Callable[[Job], Result], jobs: Sequence[Job], address: str
 ) -> Iterator[tuple[Job, Result | Failure]]:
     try:
         from distributed import Client, KilledWorker, as_completed
+        from distributed.utils import silence_logging_cmgr
     except ImportError as error:
         raise InputError("Dask is not installed. Install it with: pip install 'ctlung[dask]'") from error
     try:
@@ -133,7 +150,8 @@ def _on_cluster(
             f"{address}: no Dask scheduler answers there. Start one with `dask scheduler`."
         ) from error
 
-    with client:
+    # Dask would log a traceback for each attempt to reach a scheduler that is gone.
+    with silence_logging_cmgr(logging.CRITICAL), client, _refusing_loss_of(address, client):
         running: dict[Any, Job] = {}
         ended = as_completed(loop=client.loop)
         waiting = iter(jobs)
@@ -151,10 +169,6 @@ def _on_cluster(
                 return future.result()
             except KilledWorker:
                 return Failure(_DIED)
-            except CancelledError:
-                raise InputError(
-                    f"{address}: the Dask scheduler stopped. Start it and run this again."
-                ) from None
             finally:
                 future.release()
 

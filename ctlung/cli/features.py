@@ -36,7 +36,7 @@ def features(
     Parameters
     ----------
     path
-        Scans with their masks or LIDC XML, or pictures in a folder for each class.
+        Scans with their masks, DICOM contours or LIDC XML, or pictures in a folder for each class.
     sets
         Names with commas between, from glcm, glcm2d, dct, fft, wht, histogram, intensity, shape, margin,
         density, surround, zernike and lbp (by default all of these that apply), kapur and kapurmask.
@@ -76,4 +76,6 @@ def features(
     if len(result) or not result.problems:
         reused = f" ({result.reused} image(s) were already done)" if result.reused else ""
         print(f"Wrote {len(result)} region(s) to {output}{reused}")
+    if result.passed_over:
+        print(result.passed_over)
     return report_failures(result.problems, failures_file(output))

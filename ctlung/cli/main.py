@@ -1,12 +1,13 @@
 """The ``ctlung`` command. A command's module, and what it needs, is imported only when it runs."""
 
+import io
 import sys
 from collections.abc import Sequence
 
 from cyclopts import App
 
 from ctlung import __version__
-from ctlung.errors import InputError
+from ctlung.errors import NO_MEMORY, InputError
 
 app = App(
     name="ctlung",
@@ -30,8 +31,12 @@ study.command("ctlung.cli.study.deep:deep", help="DenseNet features, adaptive GA
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 0, the status it returns, or 1 and one line for refused input."""
+    # On Windows, output that goes to a file has the local code page, which lacks most alphabets.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         app(arguments)
-    except (InputError, OSError) as error:
-        print(f"ctlung: {error}", file=sys.stderr)
+    except (InputError, OSError, MemoryError) as error:
+        print(f"ctlung: {NO_MEMORY if isinstance(error, MemoryError) else error}", file=sys.stderr)
         sys.exit(1)

@@ -36,10 +36,16 @@ class Loading:
         SLOPE INTERCEPT that turn other values into HU.
     bridge_gaps
         Interpolate across more than two missing slices.
+    spacing_mm
+        SLICE ROW COLUMN size in mm of the voxels of a volume file that has lost its geometry.
+    orientation
+        Toward where such a file's three axes run, such as LPS or RAS.
     """
 
     rescale: Annotated[tuple[float, float] | None, Parameter(negative=())] = None
     bridge_gaps: Flag = False
+    spacing_mm: Annotated[tuple[float, float, float] | None, Parameter(name="--spacing", negative=())] = None
+    orientation: str | None = None
 
 
 @Parameter(name="*", group="Marks")
@@ -50,16 +56,19 @@ class Marks:
     Parameters
     ----------
     masks
-        A mask file, or a folder of masks named like their images.
+        A mask file, a folder of DICOM contours or of masks named like their images, or an output of analyze.
     points
-        A table with x_mm, y_mm, z_mm and path, series_uid or patient_id; or LUNA16's form.
+        A table with x_mm, y_mm, z_mm and path, series_uid or patient_id (or LUNA16's), or Slicer's markups.
     annotations
         The folder of LIDC XML files, if they are not under INPUT.
+    regions
+        Only the masks' regions of these names; * stands for any text.
     """
 
     masks: Path | None = None
     points: Path | None = None
     annotations: Path | None = None
+    regions: Annotated[tuple[str, ...] | None, Parameter(consume_multiple=True, negative=())] = None
 
 
 def keywords_of(*groups: object) -> dict[str, Any]:

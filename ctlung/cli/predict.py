@@ -25,7 +25,7 @@ def predict(
     path
         Scans with their marks, pictures, or a feature spreadsheet.
     """
-    from ctlung.io.atomic import own_files, require_own
+    from ctlung.io.ownership import own_files, require_own
     from ctlung.io.tables.writing import check_spreadsheet_name, save_table
     from ctlung.studies.predict import predict
 

@@ -1,6 +1,7 @@
 """The 19 grey-level co-occurrence features of Shan and Rezaei, by IBSI's definitions."""
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from itertools import product
 from numbers import Integral
@@ -8,11 +9,13 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctlung._types import checks_types
 from ctlung.errors import InputError
 from ctlung.features.column import Column, known_as
 from ctlung.features.glcm_kernels import Slot, count_pairs, describe_matrix, fill_grid
 from ctlung.features.patch import crop_to_region
 
+ONE_LEVEL = "fall into one grey level"
 MAX_LEVELS = 4096
 AXIAL_DIRECTIONS = ((0, 1), (1, 1), (1, 0), (1, -1))
 _ALL_DIRECTIONS = tuple(step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0))
@@ -46,6 +49,7 @@ COLUMNS = tuple(Column(name, unit, meaning, known_as(*names)) for name, unit, me
 _NAMES = tuple(slot.name.lower() for slot in Slot)
 
 
+@checks_types
 def glcm_features(
     image: ArrayLike,
     mask: ArrayLike | None = None,
@@ -108,18 +112,16 @@ def glcm_features(
     """
     if not log_base > 1:
         raise InputError(f"log_base is {log_base}. Give a number above 1, such as 2 or math.e.")
-    pairs = _Pairs(image, mask, levels, value_range, bin_width, distances, directions)
-    marginals = np.zeros((4, 2 * pairs.levels + 1))
-    table = np.empty((len(pairs.offsets), len(_NAMES)))
-    bit = 1 / math.log2(log_base)
-    rows = 0
-    for cells in pairs.matrices(merge, fold=bool(symmetric)):
-        describe_matrix(pairs.counts, cells, pairs.shift, bool(symmetric), bit, marginals, table[rows])
-        rows += 1
-    values = (table[:rows].sum(axis=0) / rows).tolist() if rows else [math.nan] * len(_NAMES)
-    return dict(zip(_NAMES, values, strict=True))
+    pairs = Pairs(image, mask, levels, value_range, bin_width, distances, directions)
+    features = pairs.features(merge, symmetric, log_base)
+    if features["energy"] == 1:
+        values = np.asarray(image) if mask is None else np.asarray(image)[np.asarray(mask, bool)]
+        if reason := why_one_level(values, levels, value_range, bin_width):
+            warnings.warn(reason, stacklevel=3)
+    return features
 
 
+@checks_types
 def glcm_matrix(
     image: ArrayLike,
     mask: ArrayLike | None = None,
@@ -148,7 +150,7 @@ def glcm_matrix(
     >>> glcm_matrix([[0, 0, 1]], levels=2).tolist()
     [[2, 1], [1, 0]]
     """
-    pairs = _Pairs(image, mask, levels, value_range, bin_width, distances, directions)
+    pairs = Pairs(image, mask, levels, value_range, bin_width, distances, directions)
     list(pairs.matrices(merge=True, fold=False))
     counts = pairs.counts.reshape(pairs.lanes, pairs.levels + 1, -1)[0, 1:, 1 : pairs.levels + 1]
     return (counts + counts.T if symmetric else counts).astype(np.int64)
@@ -191,6 +193,22 @@ def _is_offset(step: Sequence[int], ndim: int) -> bool:
     return np.ndim(step) == 1 and 2 <= len(step) <= ndim and _are_whole(step) and any(step)
 
 
+def why_one_level(
+    values: np.ndarray, levels: int, value_range: tuple[float, float] | None, bin_width: float | None
+) -> str:
+    """Why a region's values, though they differ, all get one grey level; or ""."""
+    if value_range is None and bin_width is None and levels > 1:
+        return ""
+    ends = np.array([[values.min(), values.max()]])
+    grid, _ = grey_levels(ends, None, levels, value_range, bin_width)
+    if ends.min() == ends.max() or grid.min() != grid.max():
+        return ""
+    return (
+        f"the values ({ends.min():g} to {ends.max():g}) {ONE_LEVEL}, so the region looks flat; "
+        "give a narrower bin width or a value range that fits them"
+    )
+
+
 def grey_levels(
     image: np.ndarray,
     mask: np.ndarray | None,
@@ -222,7 +240,7 @@ def grey_levels(
     return grid, int(levels)
 
 
-class _Pairs:
+class Pairs:
     """A region's levels laid flat, with zeros between its rows so that an offset is a single number."""
 
     def __init__(
@@ -231,9 +249,9 @@ class _Pairs:
         mask: ArrayLike | None,
         levels: int,
         value_range: tuple[float, float] | None,
-        bin_width: float | None,
-        distances: Sequence[int],
-        directions: Sequence[Sequence[int]] | None,
+        bin_width: float | None = None,
+        distances: Sequence[int] = (1,),
+        directions: Sequence[Sequence[int]] | None = None,
     ) -> None:
         check_binning(levels, value_range, bin_width)
         image, mask = crop_to_region(image, mask)
@@ -252,6 +270,18 @@ class _Pairs:
         self.lanes = _LANES if self.flat.size > _MIN_VOXELS_PER_CELL_FOR_LANES * size else 1
         self.counts = np.zeros(self.lanes * size, np.uint32)
         self.cells = np.empty(self.levels**2 + 1, np.uint32)
+
+    def features(self, merge: bool = False, symmetric: bool = True, log_base: float = 2) -> dict[str, float]:
+        """As `glcm_features` gives them."""
+        marginals = np.zeros((4, 2 * self.levels + 1))
+        table = np.empty((len(self.offsets), len(_NAMES)))
+        bit = 1 / math.log2(log_base)
+        rows = 0
+        for cells in self.matrices(merge, fold=bool(symmetric)):
+            describe_matrix(self.counts, cells, self.shift, bool(symmetric), bit, marginals, table[rows])
+            rows += 1
+        values = (table[:rows].sum(axis=0) / rows).tolist() if rows else [math.nan] * len(_NAMES)
+        return dict(zip(_NAMES, values, strict=True))
 
     def matrices(self, merge: bool, fold: bool) -> Iterator[np.ndarray]:
         """Count each matrix that has a pair, and yield its filled cells. The caller clears ``counts``."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctlung.features.glcm import COLUMNS, glcm_features
+from ctlung.features.glcm import COLUMNS, Pairs
 from ctlung.features.patch import WINDOW_HU
 from ctlung.preprocessing import mean_filter, normalize_min_max, resize
 from ctlung.segmentation.body import segment_body
@@ -81,7 +81,7 @@ def kapur_glcm_features(
     """The 19 features of the grey values in the mask of `kapur_steps`, or of the ``binary`` mask itself."""
     steps = kapur_steps(image, whole_slice)
     if binary:
-        return glcm_features(steps.cleaned_mask.astype(np.uint8), levels=2, value_range=(0, 1))
+        return Pairs(steps.cleaned_mask.astype(np.uint8), None, levels=2, value_range=(0, 1)).features()
     if not steps.cleaned_mask.any():
         return {column.name: math.nan for column in COLUMNS}
-    return glcm_features(steps.image, steps.cleaned_mask, value_range=(0, 1))
+    return Pairs(steps.image, steps.cleaned_mask, levels=32, value_range=(0, 1)).features()

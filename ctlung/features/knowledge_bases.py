@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from ctlung.features.column import Column, Feature, columns_of, values_of
-from ctlung.features.glcm import glcm_features
+from ctlung.features.glcm import Pairs
 from ctlung.features.patch import SQUARE_PIXELS, Patch
 
 _SIDE = SQUARE_PIXELS
@@ -35,9 +35,8 @@ class _Square:
 
     def __init__(self, patch: Patch) -> None:
         self.pixels = patch.square
-        self.texture = glcm_features(
-            self.pixels, levels=8, value_range=(0, 1), directions=[(0, 1)], symmetric=False
-        )
+        pairs = Pairs(self.pixels, None, levels=8, value_range=(0, 1), directions=[(0, 1)])
+        self.texture = pairs.features(symmetric=False)
 
 
 _STATISTICS: tuple[Feature[_Square], ...] = (

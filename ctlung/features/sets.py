@@ -1,7 +1,8 @@
 """The named feature sets, and the one call that measures any of them."""
 
 import math
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,9 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ctlung._threads import serial_blas
+from ctlung._types import checks_types
 from ctlung.errors import InputError
 from ctlung.features import descriptors, glcm, intensity, knowledge_bases, margin, shape
 from ctlung.features.column import Column
+from ctlung.features.glcm import ONE_LEVEL
 from ctlung.features.patch import Patch
 from ctlung.scan import Scan
 
@@ -60,7 +63,7 @@ class Measurement:
 
     @property
     def empty_because(self) -> str:
-        """Why some of the features measured so far are NaN; empty if none is."""
+        """Why some of the features measured so far are NaN, or say nothing; empty if all is well."""
         return "; ".join(f"{name}: {reason}" for name, reason in self._reasons.items())
 
     @cached_property
@@ -69,18 +72,20 @@ class Measurement:
 
     def cooccurrence(self, within_slices: bool) -> list[float]:
         patch, settings = self.patch, self.settings
-        features = glcm.glcm_features(
+        pairs = glcm.Pairs(
             patch.image,
             patch.mask,
             settings.levels,
             settings.value_range,
-            bin_width=settings.bin_width,
-            distances=settings.distances,
-            directions=glcm.AXIAL_DIRECTIONS if within_slices else settings.directions,
-            merge=settings.merge,
+            settings.bin_width,
+            settings.distances,
+            glcm.AXIAL_DIRECTIONS if within_slices else settings.directions,
         )
+        features = pairs.features(settings.merge)
         if math.isnan(features["contrast"]):
             patch.undefined("no two voxels form a pair")
+        elif features["energy"] == 1:
+            self._explain_one_level()
         return [features[column.name] for column in glcm.COLUMNS]
 
     def kapur(self, binary: bool) -> list[float]:
@@ -95,9 +100,18 @@ class Measurement:
 
     def intensity(self) -> list[float]:
         settings = self.settings
+        self._explain_one_level()
         return intensity.intensity_values(
             self.patch, settings.levels, settings.value_range, settings.bin_width
         )
+
+    def _explain_one_level(self) -> None:
+        """Give the reason if the bins make an uneven region look flat. The values stay, for models' sake."""
+        settings = self.settings
+        if reason := glcm.why_one_level(
+            self.patch.values, settings.levels, settings.value_range, settings.bin_width
+        ):
+            self.patch.reasons.append(reason)
 
 
 @dataclass(frozen=True)
@@ -110,6 +124,7 @@ class FeatureSet:
     measure: Callable[[Measurement], list[float]]
     for_pictures: bool = True
     needs_hu: bool = True
+    needs_millimetres: bool = False
     by_default: bool = True
 
     @cached_property
@@ -182,6 +197,7 @@ SETS = {
             shape.COLUMNS,
             _of_patch(shape.shape_values),
             for_pictures=False,
+            needs_millimetres=True,
             needs_hu=False,
         ),
         FeatureSet(
@@ -190,6 +206,7 @@ SETS = {
             margin.MARGIN_COLUMNS,
             _of_patch(margin.margin_values),
             for_pictures=False,
+            needs_millimetres=True,
         ),
         FeatureSet(
             "density",
@@ -197,6 +214,7 @@ SETS = {
             intensity.DENSITY_COLUMNS,
             _of_patch(intensity.density_values),
             for_pictures=False,
+            needs_millimetres=True,
         ),
         FeatureSet(
             "surround",
@@ -204,6 +222,7 @@ SETS = {
             margin.SURROUND_COLUMNS,
             _of_patch(margin.surround_values),
             for_pictures=False,
+            needs_millimetres=True,
         ),
         FeatureSet(
             "zernike",
@@ -259,6 +278,7 @@ def chosen_sets(sets: str | Iterable[str] | None, for_scans: bool = True) -> lis
     return list(dict.fromkeys(names))
 
 
+@checks_types
 def extract_features(
     scan: Scan | ArrayLike,
     mask: ArrayLike | None = None,
@@ -305,14 +325,24 @@ def extract_features(
     """
     names = chosen_sets(sets, for_scans=isinstance(scan, Scan))
     if isinstance(scan, Scan):
-        require_hu_for(scan, names)
-    return Measurement(scan, mask, glcm).features(names)
+        require_calibration_for(scan, names)
+    measurement = Measurement(scan, mask, glcm)
+    features = measurement.features(names)
+    if ONE_LEVEL in measurement.empty_because:
+        warnings.warn(measurement.empty_because, stacklevel=3)
+    return features
 
 
-def require_hu_for(scan: Scan, sets: Iterable[str]) -> None:
-    if any(SETS[name].needs_hu for name in sets):
+def require_calibration_for(scan: Scan, sets: Sequence[str]) -> None:
+    """Raise `InputError` if the scan lacks the HU or the millimetres that one of the sets needs."""
+    for require, needing, without in (
+        (scan.require_hu, {name for name in SETS if SETS[name].needs_hu}, "take any values"),
+        (scan.require_millimetres, {name for name in SETS if SETS[name].needs_millimetres}, "need no size"),
+    ):
+        if needing.isdisjoint(sets):
+            continue
         try:
-            scan.require_hu()
+            require()
         except InputError as error:
-            others = ", ".join(name for name in SETS if not SETS[name].needs_hu)
-            raise InputError(f"{error} The feature sets {others} take any values.") from None
+            others = ", ".join(name for name in SETS if name not in needing)
+            raise InputError(f"{error} The feature sets {others} {without}.") from None

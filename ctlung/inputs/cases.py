@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ctlung.inputs.regions import Problem
+from ctlung.inputs.problems import Problem
 from ctlung.io.tables.columns import ROW_IDENTIFIERS
 
 # What a row that was made from an image says about itself, before its features.
-CASE_FACTS = (*ROW_IDENTIFIERS, "series_uid", "diameter_mm")
+CASE_FACTS = (*ROW_IDENTIFIERS, "series_uid", "mask", "diameter_mm")
 _MAX_NAMES_SHOWN = 5
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from ctlung._text import folded
 from ctlung.errors import InputError
 from ctlung.inputs.cases import Cases
 from ctlung.inputs.path_tables import look_up
@@ -35,7 +36,7 @@ def with_groups(cases: Cases, groups: PathLike | None = None, independent: bool 
     ]
     if unknown and not independent:
         raise ungrouped(f"{groups}: gives no group" if groups else f"{cases.root}: names no patient", unknown)
-    ties = [[name.casefold() for name in names] for names in (patients, listed, own)]
+    ties = [[folded(name) for name in names] for names in (patients, listed, own)]
     # One folder may hold the series of many patients.
     sources = [uid or path for uid, path in zip(table["series_uid"], table["path"], strict=True)]
     return cases.assign(group=_joined_groups([*ties, sources]))
@@ -71,10 +72,10 @@ def _joined_groups(ties: Sequence[Sequence[str]]) -> np.ndarray:
 
 def without_seen(test: Cases, training: Cases) -> Cases:
     """A second collection, less the patients and the rows that the first also holds."""
-    patients = {patient.casefold() for patient in training.table["patient_id"]} - {""}
+    patients = {folded(patient) for patient in training.table["patient_id"]} - {""}
     # One ID for all is what anonymising leaves, and names nobody.
     if len(patients) > 1:
-        shared = np.array([patient.casefold() in patients for patient in test.table["patient_id"]], bool)
+        shared = np.array([folded(patient) in patients for patient in test.table["patient_id"]], bool)
         test = test.without(shared, "of the test collection whose patient is in the training one")
     rows = training.rows
     if rows.shape[1] >= _MIN_FEATURES_OF_A_COPY and np.any(rows % 1 > 0):

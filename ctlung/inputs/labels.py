@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ctlung._text import folded
 from ctlung.errors import InputError
 from ctlung.inputs.cases import Cases, some_of
 from ctlung.inputs.path_tables import look_up
@@ -32,7 +33,7 @@ def with_labels(cases: Cases, labels: PathLike | None = None, classes: Sequence[
             cases = cases.noting(
                 f"{len(unused)} path(s) of {Path(labels).name} match nothing, such as {unused[0]}."
             )
-    keys = np.array([label.casefold() for label in given], str)
+    keys = np.array([folded(label) for label in given], str)
     if not any(given):
         raise InputError(
             f"{cases.root}: has no labels. Sort images into a folder for each class, name a spreadsheet's "
@@ -42,10 +43,10 @@ def with_labels(cases: Cases, labels: PathLike | None = None, classes: Sequence[
     keys = keys[keys != ""]
     if not classes:
         # Of several spellings, the one in lower case sorts last.
-        decided = {label for label in given if label.casefold() not in (UNDECIDED, DOUBTFUL)}
-        spelling = {label.casefold(): label for label in sorted(decided)}
+        decided = {label for label in given if folded(label) not in (UNDECIDED, DOUBTFUL)}
+        spelling = {folded(label): label for label in sorted(decided)}
     else:
-        spelling = {label.casefold(): label for label in classes}
+        spelling = {folded(label): label for label in classes}
     unwanted = ~np.isin(keys, list(spelling))
     cases = cases.without(unwanted, f"labelled {some_of(np.unique(keys[unwanted]).tolist())}")
     if cases.table.empty:
@@ -73,13 +74,13 @@ def positive_class(classes: list[str], wanted: str | None) -> str | None:
 
     It is the ``wanted`` one, or the one named like a disease, or else the last by name.
     """
-    by_key = {name.casefold(): name for name in classes}
+    by_key = {folded(name): name for name in classes}
     if wanted is not None:
-        if len(classes) > 2 or wanted.casefold() not in by_key:
+        if len(classes) > 2 or folded(wanted) not in by_key:
             raise InputError(
                 f"positive is {wanted}, but it must be one of two classes. There are {', '.join(classes)}."
             )
-        return by_key[wanted.casefold()]
+        return by_key[folded(wanted)]
     return by_key[max(by_key, key=lambda key: (_suspicion(key), key))] if len(classes) == 2 else None
 
 

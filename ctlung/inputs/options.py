@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from ctlung.errors import InputError
 from ctlung.io.files import PathLike
-from ctlung.io.hounsfield import Rescale
-from ctlung.io.sources import ScanSource
-from ctlung.scan import Scan
+from ctlung.io.options import LoadKeywords
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -23,35 +21,26 @@ Options = TypeVar("Options", bound="DataclassInstance")
 SETS_WITH_LEVELS = frozenset({"glcm", "glcm2d", "intensity"})
 
 
-class LoadKeywords(TypedDict, total=False):
-    rescale: Rescale | None
-    bridge_gaps: bool
-
-
-@dataclass(frozen=True)
-class LoadOptions:
-    """How a scan is loaded. The fields are the keywords of `ctlung.load_scan`."""
-
-    rescale: Rescale | None = None
-    bridge_gaps: bool = False
-
-    def load(self, source: ScanSource) -> Scan:
-        return source.load(**vars(self))
-
-
 class MarkKeywords(TypedDict, total=False):
     masks: PathLike | None
     points: PathLike | None
     annotations: PathLike | None
+    regions: str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
 class MarkOptions:
-    """Where the marks are, if they do not lie under the input."""
+    """Where the marks are, if they do not lie under the input, and which of their regions to take."""
 
     masks: PathLike | None = None
     points: PathLike | None = None
     annotations: PathLike | None = None
+    regions: str | Sequence[str] | None = None
+
+    @property
+    def region_patterns(self) -> tuple[str, ...]:
+        names = [self.regions] if isinstance(self.regions, str) else self.regions or ()
+        return tuple(map(str, names))
 
 
 class ImageKeywords(LoadKeywords, MarkKeywords, total=False):
@@ -102,7 +91,7 @@ def refuse_options(options: Mapping[str, object], finding: str, alternative: str
 
 
 def _flag(name: str, value: object) -> str:
-    return ("--no-" if value is False else "--") + name.replace("_", "-")
+    return ("--no-" if value is False else "--") + name.removesuffix("_mm").replace("_", "-")
 
 
 def names_in(text: str | Sequence[str] | None) -> tuple[str, ...]:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from ctlung._text import folded
 from ctlung.errors import InputError
 from ctlung.inputs.cases import Cases
+from ctlung.inputs.problems import shown
 from ctlung.io.files import PathLike
 from ctlung.io.tables.reading import read_table
 
@@ -32,10 +34,14 @@ def look_up(cases: Cases, file: PathLike, column: str) -> tuple[list[str], list[
             entries.setdefault(_path_key(path).removeprefix(root), []).append(_Entry(region, value))
 
     values, used = [], set()
-    for path, region in cases.table[["path", "region"]].itertuples(index=False):
+    for path, region, mask in cases.table.reindex(columns=["path", "region", "mask"]).fillna("").to_numpy():
         own = PurePosixPath(_path_key(path))
-        # A region is named by its mask's file, which the table may list in place of the image.
-        nearest_first = [str(own), _path_key(region or path), *map(str, own.parents)]
+        # The table may list a region's mask file in place of the image.
+        nearest_first = [
+            str(own),
+            *(_path_key(str(name)) for name in (region, mask) if name),
+            *map(str, own.parents),
+        ]
         key = next((key for key in nearest_first if key in entries), None)
         if key is None:
             values.append("")
@@ -43,7 +49,7 @@ def look_up(cases: Cases, file: PathLike, column: str) -> tuple[list[str], list[
         used.add(key)
         found = entries[key]
         if not _agree(found):
-            found = [entry for entry in found if region and entry.region == region]
+            found = [entry for entry in found if region and folded(entry.region) == folded(region)]
         if not _agree(found):
             raise InputError(f"{file}: gives {path} more than one {column}. Keep one.")
         values.append(found[0].value)
@@ -52,12 +58,12 @@ def look_up(cases: Cases, file: PathLike, column: str) -> tuple[list[str], list[
             f"{file}: none of its paths is in {cases.root}. Write them relative to it, as in "
             f"{cases.table['path'].iloc[0]}."
         )
-    return values, [key for key in entries if key not in used]
+    return values, [shown(key) for key in entries if key not in used]
 
 
 def _agree(entries: list[_Entry]) -> bool:
-    return len({entry.value.casefold() for entry in entries}) == 1
+    return len({folded(entry.value) for entry in entries}) == 1
 
 
 def _path_key(path: str) -> str:
-    return posixpath.normpath(path.replace("\\", "/")).casefold()
+    return folded(posixpath.normpath(path.replace("\\", "/")))

@@ -10,11 +10,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ctlung.batch.journal import file_stamps
-from ctlung.boxes import Box, bounding_box, grown, margin_voxels, reframed, tightened
+from ctlung.boxes import Box, bounding_box, grown, margin_voxels, reframed
 from ctlung.errors import InputError
-from ctlung.inputs.options import LoadOptions
-from ctlung.io.files import File, Opener
-from ctlung.io.marks.masks import load_labels
+from ctlung.inputs.marks.choosing import RegionChoice, choose_regions
+from ctlung.inputs.problems import Problem, Roots
+from ctlung.io.files import READ_ERRORS, File, Opener
+from ctlung.io.options import LoadOptions
 from ctlung.io.pictures import load_picture
 from ctlung.io.sources import ScanSource
 from ctlung.io.volumes.names import data_files
@@ -27,17 +28,8 @@ SLICE_PREFIX = "slice "
 
 # No feature or tile looks farther from its region.
 _CONTEXT_MM = 40
-_MAX_LABELS = 1000
 # A picture's mask that is brighter than this is drawn in white, and not numbered.
 _MID_GREY = 127
-
-
-class Problem(NamedTuple):
-    """A row of the table of failures."""
-
-    path: str
-    item: str
-    reason: str
 
 
 class Point(NamedTuple):
@@ -75,7 +67,9 @@ class MarkedImage:
     source: ScanSource | Path
     patient_id: str = ""
     label: str = ""
-    masks: dict[str, Path] = field(default_factory=dict)
+    roots: Roots = field(default_factory=Roots)
+    masks: dict[str, File] = field(default_factory=dict)
+    choice: RegionChoice = field(default_factory=RegionChoice)
     points: list[Point] = field(default_factory=list)
     annotations: File | None = None
 
@@ -95,13 +89,24 @@ class MarkedImage:
     def stamp(self) -> object:
         """Plain data that changes whenever the image or its marks do."""
         files = [self.source] if isinstance(self.source, Path) else [*self.source.files]
-        files += [*self.masks.values(), *([Path(self.annotations.path)] if self.annotations else [])]
-        with Opener() as opener, suppress(OSError, InputError):
-            files += [
-                Path(raw.path) for mask in self.masks.values() for raw in data_files(File(str(mask)), opener)
-            ]
+        marks = [*self.masks.values(), *([self.annotations] if self.annotations else [])]
+        with Opener() as opener, suppress(InputError, *READ_ERRORS):
+            marks += [voxels for mask in self.masks.values() for voxels in data_files(mask, opener)]
         problem = "" if isinstance(self.source, Path) else self.source.problem
-        return [file_stamps(files), problem, self.patient_id, self.label, list(self.masks), self.points]
+        stamps = file_stamps([*files, *(Path(mark.path) for mark in marks)])
+        return [
+            stamps,
+            problem,
+            self.patient_id,
+            self.label,
+            list(self.masks),
+            repr(self.choice),
+            self.points,
+        ]
+
+    def problem(self, item: str, reason: str) -> Problem:
+        """A failure of the image, or of its mark ``item``."""
+        return self.roots.problem(self.path, item, reason)
 
     def regions(
         self,
@@ -109,7 +114,7 @@ class MarkedImage:
         *,
         consensus: float = DEFAULT_CONSENSUS,
         unmarked: Unmarked = "refuse",
-        check: Callable[[Scan], None] = Scan.require_hu,
+        check: Callable[[Scan], None] = Scan.require_calibration,
     ) -> Iterator[Region | Problem]:
         """Load the image and yield its regions, or a `Problem` for each mark that cannot be used.
 
@@ -122,10 +127,10 @@ class MarkedImage:
             return
         if unmarked == "refuse" and not self.is_marked and not self.source.problem:
             raise InputError(
-                f"{self.path}: has no mask or LIDC annotation. Give --masks, --points or --annotations, or "
-                "let `ctlung analyze` find its nodules."
+                f"{self.path}: has no mask, DICOM contours or LIDC annotation. Give --masks, --points or "
+                "--annotations, or let `ctlung analyze` find its nodules."
             )
-        scan = loading.load(self.source)
+        scan = self.source.load_with(loading)
         check(scan)
         if self.points:
             yield from self._at_points(scan)
@@ -149,11 +154,18 @@ class MarkedImage:
         identifiers = {"path": self.path, "region": region, "patient_id": self.patient_id}
         return {**identifiers, "label": self.label, "series_uid": self.series_uid, **more}
 
-    def _region(self, name: str, scan: Scan, box: Box, mask: np.ndarray, **more: object) -> Region:
+    def _region(self, name: str, scan: Scan, box: Box, mask: np.ndarray, /, **more: object) -> Region:
         size = scan.size_of(box, mask)
-        x, y, z = size.center_mm
-        facts = self.facts(name, x_mm=x, y_mm=y, z_mm=z, notes=" ".join(scan.notes))
-        facts |= {"diameter_mm": size.diameter_mm, "volume_mm3": size.volume_mm3}
+        facts = self.facts(name, notes=" ".join(scan.notes))
+        if not scan.why_no_spacing:
+            x, y, z = size.center_mm
+            facts |= {
+                "x_mm": x,
+                "y_mm": y,
+                "z_mm": z,
+                "diameter_mm": size.diameter_mm,
+                "volume_mm3": size.volume_mm3,
+            }
         return Region(*cut_out(scan, box, mask), facts | more)
 
     def _of_picture(self, picture: np.ndarray) -> Iterator[Region | Problem]:
@@ -161,25 +173,22 @@ class MarkedImage:
             yield Region(picture, None, self.facts(""))
         for name, file in self.masks.items():
             try:
-                mask = load_picture(file)
+                mask = load_picture(file.path)
                 # Smoothing and JPEG leave faint values around a white mask.
                 mask = mask > (mask.max() / 2 if mask.max() > _MID_GREY else 0)
                 if mask.shape != picture.shape or not mask.any():
                     raise InputError(f"{name}: is empty, or not the size of {self.path}. Export it again.")
             except InputError as error:
-                yield Problem(self.path, name, str(error))
+                yield self.problem(name, str(error))
             else:
                 yield Region(picture, mask, self.facts(name))
 
     def _in_masks(self, scan: Scan) -> Iterator[Region | Problem]:
-        for name, file in self.masks.items():
-            try:
-                parts = _split_labels(load_labels(file, scan), name)
-            except InputError as error:
-                yield Problem(self.path, name, str(error))
-                continue
-            for value, (box, mask) in parts.items():
-                yield self._region(name if len(parts) == 1 else f"{name}#{value}", scan, box, mask)
+        chosen = choose_regions(self.masks, scan, self.choice)
+        yield from (self.problem(name, reason) for name, reason in chosen.failures.items())
+        notes = " ".join((*scan.notes, *chosen.notes))
+        for title, file, (box, mask) in chosen.regions:
+            yield self._region(title, scan, box, mask, notes=notes, mask=file)
 
     def _at_points(self, scan: Scan) -> Iterator[Region | Problem]:
         from ctlung.nodules.outline.outliner import segment_nodule
@@ -188,7 +197,7 @@ class MarkedImage:
             try:
                 mask = segment_nodule(scan, point.position_mm)
             except InputError as error:
-                yield Problem(self.path, point.name, str(error))
+                yield self.problem(point.name, str(error))
                 continue
             box = bounding_box(mask)
             yield self._region(point.name, scan, box, mask[box], label=point.label or self.label)
@@ -201,7 +210,7 @@ class MarkedImage:
         for number, nodule in enumerate(annotations.nodules, 1):
             name, mask = f"nodule {number}", nodule.consensus(level)
             if not mask.any():
-                yield Problem(self.path, name, f"No voxel has {level:.0%} of its readers. Lower --consensus.")
+                yield self.problem(name, f"No voxel has {level:.0%} of its readers. Lower --consensus.")
                 continue
             ratings = {f"{quality}_rating": value for quality, value in nodule.ratings.items()}
             facts = {"label": nodule.label, "readers": nodule.readers, **ratings, "notes": notes}
@@ -226,21 +235,3 @@ def describe_matches(owners: list[MarkedImage]) -> str:
     """Say that a mark fits no image, or several."""
     examples = " and ".join(owner.path for owner in owners[:2])
     return f"matches {len(owners)} scans, such as {examples}" if owners else "matches no scan"
-
-
-def _split_labels(labels: np.ndarray, name: str) -> dict[int, tuple[Box, np.ndarray]]:
-    """The box and mask of each value other than 0."""
-    marked = labels != 0
-    if not marked.any():
-        raise InputError(f"{name}: the mask is empty. Mark at least one voxel, or remove the file.")
-    frame = bounding_box(marked)
-    labels = labels[frame]
-    values = np.unique(labels[marked[frame]])
-    if len(values) > _MAX_LABELS or (values % 1).any() or values[0] < 0:
-        raise InputError(f"{name}: holds grey values, not up to {_MAX_LABELS} labels. Threshold it first.")
-    parts = {}
-    for value in values:
-        box, mask = tightened(frame, labels == value)
-        # A view would keep an array of the whole frame alive for each label.
-        parts[int(value)] = box, mask.copy()
-    return parts

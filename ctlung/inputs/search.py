@@ -3,22 +3,27 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from ctlung.batch.progress import counting
 from ctlung.errors import InputError
+from ctlung.inputs.marks.choosing import RegionChoice
+from ctlung.inputs.marks.masks import add_masks, is_dicom_contours
+from ctlung.inputs.marks.names import is_named_as_mask, is_role_folder
+from ctlung.inputs.marks.points import add_points
+from ctlung.inputs.marks.results import LUNGS_MASK, NODULES_MASK, is_in_result
 from ctlung.inputs.options import MarkOptions, given, refuse_options
-from ctlung.inputs.pairing import Names, is_named_as_mask, is_role_folder
-from ctlung.inputs.points import add_points
-from ctlung.inputs.regions import MarkedImage, Problem, describe_matches
-from ctlung.io.atomic import is_result
-from ctlung.io.files import PathLike, existing, walk
-from ctlung.io.listing import MASK, Listing, survey
+from ctlung.inputs.problems import Problem, Roots
+from ctlung.inputs.regions import MarkedImage
+from ctlung.io.files import File, Opener, PathLike, existing, walk
+from ctlung.io.listing import Listing, survey
 from ctlung.io.loading import choose_series
 from ctlung.io.marks.formats import is_mask_file, mask_formats
+from ctlung.io.ownership import STATE_FOLDER, is_result
 from ctlung.io.pictures import PICTURE_SUFFIXES
 from ctlung.io.sources import ScanSource
+from ctlung.io.volumes.names import header_file
 
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 _MAX_CLASSES_OF_SCANS = 10
@@ -27,12 +32,16 @@ _MIN_PATIENTS_PER_CLASS = 2
 
 @dataclass(frozen=True)
 class FoundImages:
-    """The scans, or else the pictures, under ``root``. ``problems`` are the marks that belong to none."""
+    """The scans, or else the pictures, under ``root``. ``problems`` are the marks that belong to none.
+
+    ``passed_over`` says of each other file beside the scans what it is.
+    """
 
     root: Path
     images: list[MarkedImage]
     problems: list[Problem]
     are_scans: bool
+    passed_over: list[str] = field(default_factory=list)
 
     @property
     def finding(self) -> str:
@@ -41,45 +50,54 @@ class FoundImages:
 
 
 def list_input(path: PathLike) -> Listing:
-    """What lies under a path, less the masks of earlier results."""
+    """What lies under a path, less the files of earlier results."""
     with counting("Files listed") as count:
         listing = survey(path, count)
-    return replace(listing, scans=[scan for scan in listing.scans if not is_result(scan.path)])
+
+    def is_input(file: File) -> bool:
+        return STATE_FOLDER not in Path(file.path).parts and not is_result(Path(file.path))
+
+    return replace(
+        listing,
+        scans=[scan for scan in listing.scans if not is_result(scan.path)],
+        passed_over={file: kind for file, kind in listing.passed_over.items() if is_input(file)},
+        masks=list(filter(is_input, listing.masks)),
+    )
 
 
-def relative_path(file: Path, root: PathLike) -> str:
+def relative_path(file: Path | File, root: PathLike) -> str:
     """A file's path below the input, with forward slashes. If the input is a file, that is its name."""
     root = existing(root).absolute()
-    return file.relative_to(root if root.is_dir() else root.parent).as_posix()
+    return Path(str(file)).relative_to(root if root.is_dir() else root.parent).as_posix()
 
 
-def find_images(path: PathLike, marks: MarkOptions, series: str | None = None) -> FoundImages:
+def find_images(
+    path: PathLike, marks: MarkOptions, series: str | None = None, one_kind: bool = False
+) -> FoundImages:
     """The scans under ``path``, or if there are none its pictures, each with its marks.
 
-    Unless ``marks`` names others, a scan takes the masks or else the LIDC XML found under ``path``. With
-    points, only scans that have one are returned.
+    With points, only scans that have one are returned. ``one_kind`` is as in `RegionChoice`.
     """
-    if len(given(marks)) > 1:
+    if len(given(replace(marks, regions=None))) > 1:
         raise InputError("More than one of masks, points and annotations is given. Give one kind of marks.")
-    masks = {} if marks.masks is None else _mask_files(marks.masks)
-    taken = {file.resolve() for file in masks.values()}
-    listing = list_input(path)
-    listing = replace(listing, scans=[s for s in listing.scans if not taken or s.path.resolve() not in taken])
-    loose = {Path(file.path): kind for file, kind in listing.passed_over.items() if not file.member}
-    if not listing.scans:
-        pictures = {relative_path(f, path): f for f in loose if _is_picture(f) and f.resolve() not in taken}
-        if pictures:
-            found = FoundImages(Path(path), *_marked_pictures(pictures, masks), are_scans=False)
-            refuse_options(given(replace(marks, masks=None)), found.finding, "mark them with --masks")
-            return found
+    roots = Roots(path, marks.masks, marks.points, marks.annotations)
+    masks = {} if marks.masks is None else _mask_files(marks.masks, with_lungs=bool(marks.region_patterns))
+    listing, masks = _apart(list_input(path), masks, marks)
+    if not listing.scans and (pictures := _pictures_of(listing, masks)):
+        found = FoundImages(Path(path), *_marked_pictures(pictures, masks, roots), are_scans=False)
+        refuse_options(given(replace(marks, masks=None)), found.finding, "mark them with --masks")
+        return found
 
-    scans = listing.require_scans()
-    every = [MarkedImage(relative_path(scan.path, path), scan, _patient_of(scan)) for scan in scans]
+    scans, choice = listing.require_scans(), RegionChoice(marks.region_patterns, one_kind)
+    every = [
+        MarkedImage(relative_path(scan.path, path), scan, _patient_of(scan), roots=roots, choice=choice)
+        for scan in scans
+    ]
     _label_by_folder(every, are_scans=True)
     images = every if series is None else [every[scans.index(choose_series(scans, series, path))]]
     problems = []
     if marks.points is not None:
-        problems = add_points(images, marks.points)
+        problems = add_points(every, images, marks.points)
         images = [image for image in images if image.points]
     elif marks.annotations is not None:
         _add_annotations(images, marks.annotations)
@@ -87,37 +105,84 @@ def find_images(path: PathLike, marks: MarkOptions, series: str | None = None) -
             finding = f"{path}: has no DICOM series that an XML file in {marks.annotations} describes"
             refuse_options(given(marks), finding, "give the folder with these scans' XML")
     elif masks:
-        problems = _add_masks(every, images, masks)
+        problems = add_masks(every, images, masks, are_named=True)
     else:
-        beside = [file for file, kind in loose.items() if kind == MASK and not is_result(file)]
-        problems = _add_masks(every, images, {relative_path(file, path): file for file in beside})
-        _add_annotations(images, path)
-    return FoundImages(Path(path), images, problems, are_scans=True)
+        problems = _add_marks_beside(every, images, listing, by_name=bool(choice.patterns))
+    if choice.patterns and not problems and not any(image.masks for image in images):
+        refuse_options({"regions": marks.regions}, f"{path}: has no scan with a mask", "give --masks")
+
+    used = {file for image in every for file in (*image.masks.values(), image.annotations)}
+    passed_over = [kind for file, kind in listing.passed_over.items() if file not in used]
+    return FoundImages(Path(path), images, [roots.problem(*each) for each in problems], True, passed_over)
+
+
+def _apart(listing: Listing, masks: dict[str, File], marks: MarkOptions) -> tuple[Listing, dict[str, File]]:
+    """The listing and the given masks, without a file that is in both."""
+    if marks.masks is None:
+        return listing, masks
+    # A folder of masks that holds the input too is searched as the input is.
+    if existing(listing.path).resolve().is_relative_to(existing(marks.masks).resolve()):
+        scans = {file.resolve() for scan in listing.scans for file in scan.files}
+        return listing, {
+            name: file
+            for name, file in masks.items()
+            if file.member or Path(file.path).resolve() not in scans
+        }
+    taken = {Path(file.path).resolve() for file in masks.values() if not file.member}
+    return replace(listing, scans=[scan for scan in listing.scans if scan.path.resolve() not in taken]), masks
+
+
+def _add_marks_beside(
+    every: list[MarkedImage], chosen: list[MarkedImage], listing: Listing, by_name: bool
+) -> list[Problem]:
+    """A scan takes the mask volumes under the input, or else its LIDC XML, or else its DICOM contours.
+
+    TCIA's SEG objects repeat LIDC's XML reader by reader. Regions chosen ``by_name`` come from any mask.
+    """
+    beside = {relative_path(file, listing.path): file for file in listing.masks}
+    if by_name:
+        return add_masks(every, chosen, beside, are_named=False)
+    contours = {name: file for name, file in beside.items() if is_dicom_contours(file)}
+    volumes = {name: file for name, file in beside.items() if name not in contours}
+    problems = add_masks(every, chosen, volumes, are_named=False)
+    _add_annotations(chosen, listing.path)
+    if unmarked := [image for image in chosen if not image.is_marked]:
+        problems += add_masks(every, unmarked, contours, are_named=False)
+    return problems
+
+
+def _pictures_of(listing: Listing, masks: dict[str, File]) -> dict[str, Path]:
+    taken = {Path(file.path).resolve() for file in masks.values()}
+    loose = [Path(file.path) for file in listing.passed_over if not file.member]
+    pictures = [file for file in loose if _is_picture(file) and not (taken and file.resolve() in taken)]
+    return {relative_path(file, listing.path): file for file in pictures}
 
 
 def _marked_pictures(
-    pictures: dict[str, Path], masks: dict[str, Path]
+    pictures: dict[str, Path], masks: dict[str, File], roots: Roots
 ) -> tuple[list[MarkedImage], list[Problem]]:
     """The pictures with the given ``masks`` or those among them. If any has a mask, each needs one."""
 
     def marked(names: Iterable[str]) -> list[MarkedImage]:
-        images = [MarkedImage(name, pictures[name], _lidc_id(name)) for name in names]
+        images = [MarkedImage(name, pictures[name], _lidc_id(name), roots=roots) for name in names]
         _label_by_folder(images, are_scans=False)
         return images
 
-    beside = {} if masks else {name: file for name, file in pictures.items() if is_named_as_mask(name)}
+    beside = {
+        name: File(str(file)) for name, file in pictures.items() if not masks and is_named_as_mask(name)
+    }
     images = marked(name for name in pictures if name not in beside)
-    problems = _add_masks(images, images, masks or beside)
+    problems = [roots.problem(*each) for each in add_masks(images, images, masks or beside, are_named=True)]
     # Such a name as roi_001.png is no mask's if no picture has a mask.
     if not masks and not any(image.masks for image in images):
         return marked(pictures), []
     reason = "No mask matches this picture. Name one like it."
-    problems += [Problem(image.path, "", reason) for image in images if not image.masks]
+    problems += [image.problem("", reason) for image in images if not image.masks]
     return [image for image in images if image.masks], problems
 
 
 def _is_picture(file: Path) -> bool:
-    return file.suffix.lower() in PICTURE_SUFFIXES and not file.name.startswith(".") and not is_result(file)
+    return file.suffix.lower() in PICTURE_SUFFIXES and not file.name.startswith(".")
 
 
 def _lidc_id(name: str) -> str:
@@ -147,34 +212,24 @@ def _label_by_folder(images: list[MarkedImage], are_scans: bool) -> None:
             image.label = label
 
 
-def _mask_files(path: PathLike) -> dict[str, Path]:
-    files = [Path(file.path) for file in walk(existing(path).absolute()) if not file.name.startswith(".")]
-    if existing(path).is_dir():
-        files = list(filter(is_mask_file, files))
+def _mask_files(path: PathLike, with_lungs: bool) -> dict[str, File]:
+    """The files at or under a path that could be masks, also in a ZIP archive, by their path below it.
+
+    Of an output of `analyze`, they are the findings, and only ``with_lungs`` the lungs.
+    """
+    root = header_file(existing(path)).absolute()
+    files = list(walk(root))
+    if root.is_file() and root.suffix.lower() == ".zip":
+        with Opener() as opener:
+            files = opener.members(str(root))
+    if root.is_dir() or files[0].member:
+        of_results = (NODULES_MASK, LUNGS_MASK) if with_lungs else (NODULES_MASK,)
+        files = [file for file in files if not file.name.startswith(".") and is_mask_file(file)]
+        files = [file for file in files if file.name in of_results or not is_in_result(file)]
     if not files:
         formats = ", ".join(known.name for known in mask_formats())
         raise InputError(f"{path}: holds no masks. Give {formats} or picture files.")
     return {relative_path(file, path): file for file in files}
-
-
-def _add_masks(every: list[MarkedImage], chosen: list[MarkedImage], masks: dict[str, Path]) -> list[Problem]:
-    """Give ``chosen`` their masks. The others of ``every`` count too, so that theirs go to nobody else."""
-    names: Names[MarkedImage] = Names()
-    for image in every if masks else ():
-        names.add(image, image.path, image.patient_id, image.series_uid)
-    matches = {name: names.of_mask(name) for name in masks}
-    # A lone image takes masks of any name, unless the names are seen to mean something.
-    takes_all = len(chosen) == 1 and not any(len(owners) == 1 for owners in matches.values())
-    wanted, problems = set(chosen), []
-    for name, file in masks.items():
-        owners = chosen if takes_all else [owner for owner in matches[name] if owner in wanted]
-        if len(owners) == 1:
-            owners[0].masks[name] = file
-        elif owners or not matches[name]:
-            problems.append(
-                Problem(name, "", f"The mask {describe_matches(owners)}. Name it like its image.")
-            )
-    return problems
 
 
 def _add_annotations(images: list[MarkedImage], path: PathLike) -> None:

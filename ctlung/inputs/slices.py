@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from ctlung.errors import InputError
 from ctlung.features.kapur_glcm import SLICE_PIXEL_MM
 from ctlung.features.patch import WINDOW_HU, Patch
 from ctlung.inputs.cases import Cases
 from ctlung.inputs.labels import UNDECIDED
-from ctlung.inputs.options import LoadOptions
+from ctlung.inputs.marks.choosing import choose_regions
 from ctlung.inputs.regions import MarkedImage, Region
 from ctlung.io.lidc.annotations import load_annotations
-from ctlung.io.marks.masks import load_labels
+from ctlung.io.options import LoadOptions
 from ctlung.io.pictures import load_picture
 from ctlung.scan import Scan
 
@@ -28,7 +29,7 @@ def labelled_slices(
         hu = np.interp(Patch(load_picture(image.source), None).native_square, (0, 1), WINDOW_HU)
         yield Region(Scan(hu[None], (SLICE_PIXEL_MM,) * 3), None, image.facts(""))
         return
-    scan = loading.load(image.source)
+    scan = image.source.load_with(loading)
     check(scan)
     paths = _slice_paths(image.path, image.source.path, scan)
     for region, path, label in zip(image.slices(scan), paths, slice_labels(image, scan), strict=True):
@@ -52,8 +53,12 @@ def slice_labels(image: MarkedImage, scan: Scan) -> list[str]:
     if not image.is_marked:
         return [image.label] * len(scan.hu)
     cut, doubtful = np.zeros((2, len(scan.hu)), bool)
-    for file in image.masks.values():
-        cut |= load_labels(file, scan).any(axis=(1, 2))
+    chosen = choose_regions(image.masks, scan, image.choice)
+    # An empty mask says that no slice has a nodule.
+    if failures := [reason for name, reason in chosen.failures.items() if name not in chosen.empty]:
+        raise InputError(failures[0])
+    for _, _, (box, mask) in chosen.regions:
+        cut[box[0]] |= mask.any(axis=(1, 2))
     if image.annotations:
         marks = load_annotations(scan, image.annotations)
         for nodule in marks.nodules:

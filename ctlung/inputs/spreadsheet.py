@@ -14,8 +14,9 @@ from ctlung.inputs.cases import Cases
 from ctlung.inputs.options import SETS_WITH_LEVELS
 from ctlung.inputs.regions import SLICE_PREFIX
 from ctlung.io.files import PathLike
+from ctlung.io.tables.cells import TABLE_SUFFIXES, cell_text
 from ctlung.io.tables.columns import FEATURE_TABLE_IDENTIFIERS, column_key, find_identifiers
-from ctlung.io.tables.reading import TABLE_SUFFIXES, cell_text, read_feature_table, read_settings
+from ctlung.io.tables.reading import read_feature_table, read_settings
 
 Source: TypeAlias = PathLike | pd.DataFrame
 

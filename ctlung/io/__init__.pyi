@@ -1,13 +1,14 @@
-from .dicom.writer import save_dicom as save_dicom
+from .dicom.writing.ct import save_dicom as save_dicom
+from .dicom.writing.seg import save_seg as save_seg
 from .lidc.annotations import load_annotations as load_annotations
 from .lidc.results import AnnotatedNodule as AnnotatedNodule
 from .lidc.results import Annotations as Annotations
 from .lidc.results import Reading as Reading
 from .listing import find_scans as find_scans
 from .loading import load_scan as load_scan
-from .marks.dicom_seg import save_seg as save_seg
 from .marks.masks import load_labels as load_labels
 from .marks.masks import load_mask as load_mask
+from .marks.masks import load_regions as load_regions
 from .marks.masks import save_mask as save_mask
 from .pictures import load_picture as load_picture
 from .sources import ScanSource as ScanSource

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ctlung.io.geometry import Grid
-from ctlung.io.resampling import to_axial
-from ctlung.io.spacing import EvenSlices
+from ctlung.io.grids.geometry import Grid
+from ctlung.io.grids.resampling import to_axial
+from ctlung.io.grids.spacing import EvenSlices
 from ctlung.scan import AIR_HU, Scan, why_not_hu
 
 # Rounding takes the error of the vector arithmetic out of a voxel's size.
@@ -29,10 +29,11 @@ def assemble_scan(
     hu = to_axial(values, grid, values.min() if not_hu else AIR_HU, name)
     x, y, z = axial.origin_mm.tolist()
     slice_mm, row_mm, column_mm = axial.spacing_mm.round(_SPACING_DECIMALS).tolist()
-    return Scan(hu, (slice_mm, row_mm, column_mm), (x, y, z), notes=notes + _orientation_note(grid))
+    return Scan(hu, (slice_mm, row_mm, column_mm), (x, y, z), notes=notes + orientation_note(grid))
 
 
-def _orientation_note(grid: Grid) -> tuple[str, ...]:
+def orientation_note(grid: Grid) -> tuple[str, ...]:
+    """What bringing a grid to a scan's takes, if that is worth a note."""
     upright, (order, flips) = grid.upright(), grid.axes()
     if upright.skewed_axes().any():
         return (f"The slices are tilted by {upright.tilt_degrees():.1f} degrees and were resampled.",)

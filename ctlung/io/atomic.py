@@ -1,22 +1,18 @@
-"""Write files so that a crash or a full disk leaves the earlier version whole, and others' files alone."""
+"""Write files so that a crash, a full disk or a locked file leaves the earlier versions whole."""
 
-import hashlib
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ctlung.errors import InputError
 from ctlung.io.files import PathLike
 
-# Beside the results: the checksums of the files that ctlung wrote, and what a run needs to resume.
-STATE_FOLDER = ".ctlung"
-# In the state folder: the checksums, one a line.
-_LEDGER = "written"
 # Files are written in a folder whose name begins so, and moved out of it when they are whole.
-_STAGING_PREFIX = ".ctlung-partial-"
+STAGING_PREFIX = ".ctlung-partial-"
+_RANDOM_NAME_BYTES = 6
 
 
 @contextmanager
@@ -28,87 +24,72 @@ def atomic_file(path: PathLike) -> Iterator[Path]:
 
 
 @contextmanager
-def atomic_files(folder: PathLike, prefix: str = _STAGING_PREFIX) -> Iterator[Path]:
+def atomic_files(folder: PathLike) -> Iterator[Path]:
     """Yield an empty folder to write in. If the block succeeds, its files replace those in ``folder``."""
-    folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=prefix, dir=folder))
+    with staging_folder(Path(folder)) as staging:
+        yield staging
+        move_out(staging)
+
+
+@contextmanager
+def staging_folder(parent: Path, prefix: str = STAGING_PREFIX) -> Iterator[Path]:
+    """Yield a new folder in ``parent``, and remove it afterwards."""
+    # Not mkdtemp: on Windows, files keep its owner-only permissions when they are moved out.
+    staging = parent / (prefix + secrets.token_hex(_RANDOM_NAME_BYTES))
+    staging.mkdir(parents=True)
     try:
         yield staging
-        moves = {file: folder / file.relative_to(staging) for file in staging.rglob("*") if file.is_file()}
-        for file, target in moves.items():
-            if target.is_dir():
-                raise IsADirectoryError(f"{target} is a folder, so the file of that name cannot be written.")
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with file.open("rb+") as written:
-                os.fsync(written.fileno())
-        for file, target in moves.items():
-            file.replace(target)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-@contextmanager
-def own_files(folder: PathLike, names: Iterable[str]) -> Iterator[Path]:
-    """`atomic_files` that replaces only what ctlung wrote and nobody has changed since.
+def move_out(staging: Path, obsolete: Iterable[Path] = ()) -> None:
+    """Move a `staging_folder`'s files into its parent, and remove ``obsolete`` ones there: all or none."""
+    written = [file for file in staging.rglob("*") if file.is_file()]
+    # For each target, the file that replaces it, or None to remove it.
+    changes: dict[Path, Path | None] = dict.fromkeys(obsolete)
+    for file in written:
+        target = staging.parent / file.relative_to(staging)
+        if target.is_dir():
+            raise IsADirectoryError(f"{target} is a folder, so the file of that name cannot be written.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("rb+") as stream:
+            os.fsync(stream.fileno())
+        changes[target] = file
 
-    ``names`` are all the files that this kind of result can have. Those that are not written again are
-    removed if they are ctlung's, so that no file of an earlier run is taken for part of this one.
-    """
-    folder, names = Path(folder), sorted(names)
-    # Other kinds of result may be on their way into the same folder, so each has a prefix of its own.
-    kind = hashlib.sha256(ascii(names).encode()).hexdigest()[:8]
-    prefix = f"{_STAGING_PREFIX}{kind}-"
-    for left_by_a_killed_run in folder.glob(prefix + "*"):
-        shutil.rmtree(left_by_a_killed_run, ignore_errors=True)
-    with atomic_files(folder, prefix) as staging:
-        yield staging
-        written = [name for name in names if (staging / name).is_file()]
-        require_own(folder, written)
-        (folder / STATE_FOLDER).mkdir(exist_ok=True)
-        # Entered before the files move, so that a crash in between disowns neither version.
-        new = {checksum(staging / name) for name in written} - _ledger(folder)
-        with (folder / STATE_FOLDER / _LEDGER).open("a") as ledger:
-            ledger.writelines(f"\n{digest}" for digest in sorted(new))
-            ledger.flush()
-            os.fsync(ledger.fileno())
-    for name in set(names) - set(written):
-        if _is_own(folder, name):
-            (folder / name).unlink()
+    with staging_folder(staging) as backups, ExitStack() as undo:
+        for number, (target, source) in enumerate(changes.items(), 1):
+            # Nothing can fail after the last change, so it needs no way back.
+            backup = _backed_up(target, backups / str(number)) if number < len(changes) else None
+            try:
+                _put(source, target)
+            except PermissionError as error:
+                raise in_use(target) from error
+            undo.callback(_put, backup, target)
+        undo.pop_all()
 
 
-def require_own(folder: PathLike, names: Iterable[str]) -> None:
-    """Raise `InputError` if writing these files would overwrite one that ctlung did not write."""
-    folder = Path(folder)
-    for place in (folder, *folder.parents):
-        if place.exists() and not place.is_dir():
-            raise InputError(
-                f"{place}: is a file, but the results need a folder there. Choose another output."
-            )
-    for name in names:
-        if os.path.lexists(folder / name) and not _is_own(folder, name):
-            raise InputError(
-                f"{folder / name}: was not written by ctlung, or was changed since, so it is kept. "
-                "Move it away, or choose another output."
-            )
+def in_use(file: Path) -> InputError:
+    """The refusal of a file that cannot be replaced, as on Windows while Excel shows it."""
+    return InputError(
+        f"{file}: is open in another program, or read-only, so no result beside it was replaced. "
+        "Close it and run this again."
+    )
 
 
-def is_result(file: Path) -> bool:
-    """Whether ctlung wrote this file, so that results inside an input folder are not taken for input."""
-    is_partial = _STAGING_PREFIX in str(file)
-    return is_partial or ((file.parent / STATE_FOLDER).is_dir() and _is_own(file.parent, file.name))
+def _put(source: Path | None, target: Path) -> None:
+    if source is None:
+        target.unlink()
+    else:
+        source.replace(target)
 
 
-def checksum(file: Path) -> str:
-    """The SHA-256 of a file's content, in hexadecimal."""
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def _is_own(folder: Path, name: str) -> bool:
-    return (folder / name).is_file() and checksum(folder / name) in _ledger(folder)
-
-
-def _ledger(folder: Path) -> set[str]:
-    ledger = folder / STATE_FOLDER / _LEDGER
-    return set(ledger.read_text(errors="replace").split()) if ledger.is_file() else set()
+def _backed_up(file: Path, backup: Path) -> Path | None:
+    """A second name for a file, which itself stays in place in case of a crash. None if there is no file."""
+    if not file.exists():
+        return None
+    try:
+        backup.hardlink_to(file)
+    except OSError:  # FAT and some network drives have no links.
+        shutil.copy2(file, backup)
+    return backup

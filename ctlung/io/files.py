@@ -1,13 +1,13 @@
 """Files in folders and in ZIP archives, which are read in place."""
 
 # Building a Path for each of thousands of slices takes as long as parsing their headers.
-# ruff: noqa: PTH116, PTH119, PTH120, PTH123
+# ruff: noqa: PTH110, PTH113, PTH116, PTH119, PTH120, PTH123
 
 import os
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from threading import Lock
 from typing import IO, NamedTuple, cast
@@ -64,10 +64,16 @@ class Opener(ExitStack):
                 self.callback(self._archives.pop, path)
             return self._archives[path]
 
-    def open(self, file: File) -> IO[bytes]:
+    def open(self, file: File, buffered: bool = False) -> IO[bytes]:
+        """Without a buffer, reading the start of a file is quicker, but a huge read may stop short."""
         if file.member:
             return self.archive(file.path).open(file.member)
-        return open(file.path, "rb", buffering=0)
+        return open(file.path, "rb", buffering=-1 if buffered else 0)
+
+    def exists(self, file: File) -> bool:
+        if file.member:
+            return file.member in self.archive(file.path).NameToInfo
+        return os.path.isfile(file.path)
 
     def size(self, file: File) -> int:
         if file.member:
@@ -120,7 +126,10 @@ def existing(path: PathLike) -> Path:
 
 
 def walk(path: Path) -> Iterator[File]:
-    """The plain files at or under a path, in order of name. A folder linked twice is entered once."""
+    """The plain files at or under a path, in order of name. A folder linked twice is entered once.
+
+    A broken link counts as a file, so that it is reported when it cannot be read.
+    """
     if path.is_file():
         yield File(str(path))
     seen = set()
@@ -136,5 +145,13 @@ def walk(path: Path) -> Iterator[File]:
             continue
         with os.scandir(folder) as found:
             entries = sorted(found, key=lambda entry: entry.name)
-        yield from (File(entry.path) for entry in entries if entry.is_file())
-        pending += [entry.path for entry in reversed(entries) if entry.is_dir()]
+        broken = {entry for entry in entries if entry.is_symlink() and not os.path.exists(entry)}
+        yield from (File(entry.path) for entry in entries if entry in broken or entry.is_file())
+        pending += [entry.path for entry in reversed(entries) if entry not in broken and entry.is_dir()]
+
+
+@contextmanager
+def opened(file: File) -> Iterator[IO[bytes]]:
+    """One file as a buffered stream."""
+    with Opener() as opener, opener.open(file, buffered=True) as stream:
+        yield stream

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ctlung._checks import are_numbers
 from ctlung.errors import InputError
 
 # (slope, intercept), for HU = slope * value + intercept.
@@ -16,7 +17,7 @@ def combined(own: Rescale, stated: Rescale | None) -> Rescale:
     """A file's own rescale, followed by the one that the user stated."""
     if stated is None:
         return own
-    if np.shape(stated) != (2,) or not np.isfinite(stated).all() or stated[0] == 0:
+    if not are_numbers(stated, (2,)) or stated[0] == 0:
         raise InputError(f"rescale must be (slope, intercept) with a slope other than 0, not {stated}.")
     (own_slope, own_intercept), (slope, intercept) = own, stated
     return float(slope * own_slope), float(slope * own_intercept + intercept)

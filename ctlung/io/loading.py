@@ -4,13 +4,17 @@ import os
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ctlung._text import folded
+from ctlung._types import checks_types
 from ctlung.errors import InputError
 from ctlung.io.files import File, PathLike, existing
 from ctlung.io.hounsfield import Rescale
-from ctlung.io.volumes.names import volume_suffix
-from ctlung.io.volumes.reading import load_volume, volume_of
+from ctlung.io.options import LoadOptions
+from ctlung.io.volumes.itk import volume_of
+from ctlung.io.volumes.names import header_file, volume_suffix
+from ctlung.io.volumes.reading import load_volume
 from ctlung.io.volumes.volume import scan_from_volume
-from ctlung.scan import Scan
+from ctlung.scan import Scan, Triple
 
 if TYPE_CHECKING:
     import SimpleITK
@@ -20,12 +24,15 @@ if TYPE_CHECKING:
 _MAX_LISTED = 20
 
 
+@checks_types
 def load_scan(
     path: "PathLike | SimpleITK.Image",
     series: str | int | None = None,
     *,
     rescale: Rescale | None = None,
     bridge_gaps: bool = False,
+    spacing_mm: Triple | None = None,
+    orientation: str | None = None,
 ) -> Scan:
     """Load a CT scan in Hounsfield units, axial and in patient coordinates.
 
@@ -40,6 +47,11 @@ def load_scan(
         For values that are not HU: ``HU = slope * value + intercept``, applied after the file's own rescale.
     bridge_gaps : bool
         Interpolate across a hole of more than two slices instead of refusing it.
+    spacing_mm : (slice, row, column), optional
+        For a volume that has lost its geometry: the size of its voxels, in the order of ``scan.hu``.
+    orientation : str, optional
+        Likewise: toward where the file's first, second and third axis run, such as ``"LPS"`` for DICOM's
+        columns, rows and slices. The letters are Left, Right, Posterior, Anterior, Superior and Inferior.
 
     Returns
     -------
@@ -55,41 +67,49 @@ def load_scan(
     ----------
     DICOM PS3.3, A.3, CT Image IOD, and C.7.6.16, Multi-frame Functional Groups Module.
 
-    The NIfTI-1 header, as ``nifti1.h`` defines it.
+    The NIfTI headers, as ``nifti1.h`` and ``nifti2.h`` define them.
     """
+    options = LoadOptions(rescale, bridge_gaps, spacing_mm, orientation)
     if not isinstance(path, str | os.PathLike):
-        if not hasattr(path, "GetPixelID"):
-            raise InputError(
-                f"load_scan takes a path or a SimpleITK image, not {type(path).__name__}. "
-                "For an array, use Scan(array, spacing_mm)."
-            )
-        return scan_from_volume(volume_of(path, "The image"), rescale, "The image")
-    if series is None and volume_suffix(path) and existing(path).is_file():
-        return load_volume(File(str(existing(path))), rescale)
+        return scan_from_image(path, options)
+    path = header_file(existing(path))
+    if series is None and volume_suffix(path) and path.is_file():
+        return load_volume(File(str(path)), options)
     # Imported here because pydicom is slow to import, and volume files do not need it.
     from ctlung.io.listing import find_scans
 
     found = find_scans(path)
     if series is not None:
-        return choose_series(found, series, path).load(rescale=rescale, bridge_gaps=bridge_gaps)
-    candidates = [source for source in found if source.is_dicom] or found
+        return choose_series(found, series, path).load_with(options)
+    opened = [source for source in found if source.files]
+    candidates = [source for source in found if source.is_dicom] or opened or found
     if len(candidates) > 1:
         raise InputError(
             f"{path}: holds {len(candidates)} CT series. Choose one with series= or --series:"
             f"{_as_lines(candidates)}"
         )
-    scan = candidates[0].load(rescale=rescale, bridge_gaps=bridge_gaps)
+    scan = candidates[0].load_with(options)
     others = [f"{source.key} was not read." for source in found if source is not candidates[0]]
     return replace(scan, notes=(*scan.notes, *others[:_MAX_LISTED]))
 
 
+def scan_from_image(image: "SimpleITK.Image", options: LoadOptions) -> Scan:
+    """The scan in a SimpleITK image. Anything else raises `InputError`."""
+    if not hasattr(image, "GetPixelID"):
+        raise InputError(
+            f"The scan is of type {type(image).__name__}. Give a path or a SimpleITK image. "
+            "For an array, use Scan(array, spacing_mm)."
+        )
+    return scan_from_volume(volume_of(image, "The image"), options, "The image")
+
+
 def choose_series(found: "list[ScanSource]", series: str | int, path: object) -> "ScanSource":
     """The one source that ``series`` names, as in `load_scan`."""
-    wanted = str(series).strip().casefold()
-    matches = [source for source in found if source.key.casefold() == wanted] or [
+    wanted = folded(str(series).strip())
+    matches = [source for source in found if folded(source.key) == wanted] or [
         source
         for source in found
-        if wanted in (source.series_uid, source.series_number, source.description.casefold())
+        if wanted in (source.series_uid, source.series_number, folded(source.description))
     ]
     if len(matches) != 1:
         count, choices = (str(len(matches)), matches) if matches else ("no", found)

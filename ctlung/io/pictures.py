@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from PIL import Image, ImageOps
 
+from ctlung._types import checks_types
 from ctlung.errors import InputError
 from ctlung.io.files import PathLike, existing
 from ctlung.io.limits import MAX_PICTURE_PIXELS
@@ -15,6 +16,7 @@ _FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
 _DEEP_GREY_MODES = ("I", "F")
 
 
+@checks_types
 def load_picture(path: PathLike, *, color: bool = False) -> np.ndarray:
     """Load a PNG, JPEG, TIFF or BMP picture as a viewer shows it.
 

@@ -3,14 +3,17 @@
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Unpack
 
 from ctlung.errors import InputError
-from ctlung.io.dicom.series import Series
-from ctlung.io.dicom.stack import Stack
+from ctlung.io.assembly import orientation_note
+from ctlung.io.dicom.stacks.series import Series
+from ctlung.io.dicom.stacks.stack import Stack
 from ctlung.io.files import File
-from ctlung.io.hounsfield import Rescale
+from ctlung.io.marks.references import SeriesIdentity
+from ctlung.io.options import LoadKeywords, LoadOptions
 from ctlung.io.volumes.names import identify
-from ctlung.io.volumes.reading import load_volume
+from ctlung.io.volumes.reading import load_volume, read_volume_header
 from ctlung.scan import Scan, describe_grid
 
 
@@ -44,6 +47,8 @@ class ScanSource:
     _stack: Stack | None = field(default=None, repr=False)
     # A volume file, and then the one that holds its voxels if that is another.
     _volume: tuple[File, ...] = field(default=(), repr=False)
+    _volume_notes: tuple[str, ...] = field(default=(), repr=False)
+    _identity: SeriesIdentity = field(default=SeriesIdentity(), repr=False)
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -59,9 +64,16 @@ class ScanSource:
     @property
     def notes(self) -> tuple[str, ...]:
         """What loading will repair or leave out, as far as the headers tell."""
-        return self._stack.repairs() if self._stack and not self.problem else ()
+        if self._stack and not self.problem:
+            return self._stack.repairs() + orientation_note(self._stack.grid)
+        return self._volume_notes
 
-    def load(self, *, rescale: Rescale | None = None, bridge_gaps: bool = False) -> Scan:
+    @property
+    def identity(self) -> SeriesIdentity:
+        """What DICOM contours can know it by. For a volume file, that is at most a series UID."""
+        return self._identity
+
+    def load(self, **keywords: Unpack[LoadKeywords]) -> Scan:
         """Read the scan. The options are those of `load_scan`.
 
         Returns
@@ -69,12 +81,26 @@ class ScanSource:
         Scan
             As `load_scan` gives it.
         """
+        return self.load_with(LoadOptions(**keywords))
+
+    def load_with(self, options: LoadOptions) -> Scan:
+        """`load`, with the options in one object.
+
+        Returns
+        -------
+        Scan
+        """
+        if self._stack and options.states_geometry:
+            raise InputError(
+                f"{self._stack.name}: is DICOM, which states its own geometry. "
+                "Leave out spacing_mm (--spacing) and orientation (--orientation)."
+            )
         if self._stack:
-            scan = self._stack.load(rescale, bridge_gaps)
+            scan = self._stack.load(options.rescale, options.bridge_gaps)
             return replace(scan, patient_id=self.patient_id, series_uid=self.series_uid)
         if self.problem:
             raise InputError(self.problem)
-        return load_volume(self._volume[0], rescale)
+        return load_volume(self._volume[0], options)
 
     def __str__(self) -> str:
         number = f"series {self.series_number}" if self.series_number else ""
@@ -85,7 +111,9 @@ class ScanSource:
 def dicom_source(series: Series) -> ScanSource:
     """The source of a series, with whatever its headers show to be wrong."""
     header, problem, grid = series.header, series.problem, ""
-    paths = {frame.file.path for frame in series.frames} or {header.file.path}
+    # Without a usable slice, the folder or the archive says better whose series it was than one file does.
+    place = header.file.path if header.file.member else header.file.folder
+    paths = {frame.file.path for frame in series.frames} or {place}
     path = Path(os.path.commonpath(list(paths)))
     if series.stack:
         try:
@@ -105,12 +133,26 @@ def dicom_source(series: Series) -> ScanSource:
         problem=problem,
         # A stack that only fails its own check stays, since it may load with bridge_gaps.
         _stack=None if series.problem else series.stack,
+        _identity=SeriesIdentity(
+            header.series_uid,
+            frozenset(frame.uid for frame in series.frames),
+            header.frame_of_reference_uid,
+            header.study_uid,
+            header.patient_id,
+        ),
     )
 
 
-def volume_source(key: str, files: tuple[File, ...], grid: str, problem: str) -> ScanSource:
+def volume_source(key: str, files: tuple[File, ...]) -> ScanSource:
     """The source of the volume file ``files[0]``, whose voxels may be in a further file."""
     patient_id, series_uid = identify(files[0])
-    return ScanSource(
-        key, Path(files[0].path), patient_id, series_uid, grid=grid, problem=problem, _volume=files
+    source = ScanSource(
+        key, Path(files[0].path), patient_id, series_uid, _volume=files, _identity=SeriesIdentity(series_uid)
     )
+    try:
+        header = read_volume_header(files[0])
+        header.require_one_layer(files[0])
+    except InputError as error:
+        return replace(source, problem=str(error))
+    axial, notes = header.grid.axial(), header.all_notes + orientation_note(header.grid)
+    return replace(source, grid=describe_grid(axial.shape, axial.spacing_mm), _volume_notes=notes)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctlung._types import checks_types
 from ctlung.errors import InputError
 from ctlung.io.atomic import atomic_file
 from ctlung.io.tables.columns import column_key
@@ -245,6 +246,7 @@ def find_columns(wanted: tuple[str, ...], present: list[Any]) -> list[Any]:
     return found
 
 
+@checks_types
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a model file of this or any earlier version. It holds only data, so no code in it can run.
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ctlung._threads import serial_blas
+from ctlung._types import checks_types
 from ctlung.boxes import Box, bounding_box
 from ctlung.errors import InputError
 from ctlung.learning.shipped import Predictor
@@ -27,6 +28,7 @@ _BEYOND_CENTERS_PIXELS = 0.75
 _LUNG_STRIDE = 4
 
 
+@checks_types
 def describe_nodule(
     scan: Scan, mask: ArrayLike, lungs: np.ndarray | None = None, score: float = math.nan
 ) -> Nodule:
@@ -52,7 +54,7 @@ def describe_nodule(
     >>> describe_nodule(Scan(np.where(ball, 30, -850), (1, 1, 1)), ball)
     <Nodule: 9.7 mm, solid, left, at (15.0, 15.0, 15.0) mm, score nan>
     """
-    scan.require_hu()
+    scan.require_calibration()
     labels = scan.as_labels(np.asarray(mask))
     if not labels.any():
         raise InputError("mask: it is empty. Mark at least one voxel of the nodule.")

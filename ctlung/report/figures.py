@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from ctlung._types import checks_types
 from ctlung.boxes import bounding_box
 from ctlung.errors import InputError
 from ctlung.nodules.finding import is_doubtful, numbered
@@ -71,6 +72,7 @@ def plain(text: object) -> str:
     return re.sub("^_", " _", str(text).replace("$", r"\$"))
 
 
+@checks_types
 def plot_scan(
     scan: Scan,
     lungs: np.ndarray | None = None,

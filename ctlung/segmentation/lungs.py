@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctlung._threads import map_threads, serial_blas
+from ctlung._types import checks_types
 from ctlung.boxes import Box, bounding_box
 from ctlung.learning.shipped import Predictor
 from ctlung.scan import Scan
@@ -40,6 +41,7 @@ class Survey(NamedTuple):
     anatomy: Anatomy | None
 
 
+@checks_types
 def segment_lungs(scan: Scan) -> np.ndarray:
     """Label the right and the left lung.
 
@@ -56,7 +58,7 @@ def segment_lungs(scan: Scan) -> np.ndarray:
     InputError
         If the scan shows no lung, or its values are not Hounsfield units.
     """
-    scan.require_hu()
+    scan.require_calibration()
     return survey_lungs(scan, shipped_mass_model()).lungs
 
 

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Unpack
 
+from ctlung._types import checks_types
 from ctlung.features.sets import sets_of
 from ctlung.inputs.cases import Cases
 from ctlung.inputs.options import refuse_options
@@ -22,6 +23,7 @@ _TITLE = "Kapur threshold, GLCM features and an ITEO-trained MLP (Shan and Rezae
 _OTHER_GLCM_SETS = ("kapurmask", "glcm2d", "glcm")
 
 
+@checks_types
 def study_iteo(
     source: Source,
     *,
@@ -69,7 +71,7 @@ def study_iteo(
         Decides the folds and every random draw. By default 0.
     shuffle_labels : bool
         A check of the procedure: the result should be at chance.
-    masks, points, annotations, rescale, bridge_gaps, workers
+    masks, points, annotations, regions, rescale, bridge_gaps, spacing_mm, orientation, workers
         As in `ctlung.feature_table`.
     columns : names, optional
         The columns to learn from; ``*`` stands for any text.

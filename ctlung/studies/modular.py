@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Unpack, get_args
 import pandas as pd
 
 from ctlung._checks import require_choice, require_range
+from ctlung._types import checks_types
 from ctlung.features.sets import SETS
 from ctlung.inputs.cases import Cases
 from ctlung.inputs.options import names_in, refuse_options
@@ -63,6 +64,7 @@ _SMALL_BUDGET = _Budget(population=12, generations=8, epochs=500)
 _PAPER_BUDGET = _Budget(population=50, generations=100, epochs=10_000)
 
 
+@checks_types
 def study_modular(
     source: Source,
     *,

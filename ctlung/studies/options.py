@@ -9,7 +9,6 @@ from ctlung.errors import InputError
 from ctlung.inputs.options import (
     ImageKeywords,
     LabelOptions,
-    LoadOptions,
     MarkOptions,
     names_in,
     options_from,
@@ -17,6 +16,7 @@ from ctlung.inputs.options import (
 )
 from ctlung.inputs.spreadsheet import Source
 from ctlung.io.files import PathLike
+from ctlung.io.options import LoadOptions
 
 # The largest that NumPy's RandomState takes.
 _MAX_SEED = 2**32 - 1

@@ -5,11 +5,11 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
+from ctlung._types import checks_types
 from ctlung.batch.runner import check_workers
 from ctlung.inputs.cases import Cases
 from ctlung.inputs.options import (
     ImageKeywords,
-    LoadOptions,
     MarkOptions,
     given,
     options_from,
@@ -19,12 +19,14 @@ from ctlung.inputs.options import (
 from ctlung.inputs.search import FoundImages
 from ctlung.inputs.spreadsheet import Source
 from ctlung.io.files import PathLike
+from ctlung.io.options import LoadOptions
 from ctlung.learning.model import Model, load_model
 from ctlung.studies.rows.columns import probability_columns
 from ctlung.studies.rows.measuring import read_columns
 from ctlung.studies.rows.reading import find_input, require_scans_for
 
 
+@checks_types
 def predict(model: Model | PathLike, source: Source, **keywords: Unpack[ImageKeywords]) -> pd.DataFrame:
     """Label each region, slice or table row with a study's model.
 
@@ -37,7 +39,7 @@ def predict(model: Model | PathLike, source: Source, **keywords: Unpack[ImageKey
         A study's model.npz.
     source : path or DataFrame
         What a study takes; labels are not needed.
-    masks, points, annotations, rescale, bridge_gaps, workers
+    masks, points, annotations, regions, rescale, bridge_gaps, spacing_mm, orientation, workers
         As in `ctlung.feature_table`.
 
     Returns

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ctlung.inputs.regions import Problem
+from ctlung.inputs.problems import Problem
 from ctlung.io.files import PathLike
 from ctlung.learning.model import Model
 from ctlung.studies import saving, showing

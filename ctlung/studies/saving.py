@@ -11,8 +11,8 @@ import numpy as np
 
 from ctlung import __version__
 from ctlung.evaluation.metrics import Estimate
-from ctlung.io.atomic import own_files
 from ctlung.io.files import PathLike
+from ctlung.io.ownership import own_files
 from ctlung.io.tables.writing import save_table
 from ctlung.report.table_pages import study_page
 from ctlung.studies.outcome import BASELINES, HEADLINE, METHOD, Outcome

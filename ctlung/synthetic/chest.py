@@ -10,8 +10,9 @@ import numpy as np
 from scipy import ndimage
 
 from ctlung._checks import per_axis
+from ctlung._types import checks_types
 from ctlung.errors import InputError
-from ctlung.io.dicom.writer import save_dicom
+from ctlung.io.dicom.writing.ct import save_dicom
 from ctlung.scan import AIR_HU, Scan, Triple
 from ctlung.synthetic.anatomy import GAS_HU, paint_anatomy
 from ctlung.synthetic.canvas import box_around, coordinates, ellipsoid, paint_ellipsoid, paint_tube
@@ -82,6 +83,7 @@ class Chest:
         )
 
 
+@checks_types
 def make_chest(
     nodules: Sequence[SyntheticNodule] = SAMPLE_NODULES,
     *,

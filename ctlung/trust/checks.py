@@ -20,7 +20,7 @@ def warnings_for(scan: Scan, lungs: np.ndarray, nodules: Sequence[Nodule] = ()) 
     """
     sample = sample_chest(scan, lungs, nodules)
     sparse, too_little = check_slices(scan), check_extent(sample)
-    warnings = [sparse, too_little]
+    warnings = [check_orientation(scan), sparse, too_little]
     if sample is not None:
         tissue, missing = measure_tissue(scan, sample), check_both_lungs(sample)
         warnings += [check_calibration(measure_air_hu(sample), tissue), check_noise(tissue)]
@@ -31,6 +31,16 @@ def warnings_for(scan: Scan, lungs: np.ndarray, nodules: Sequence[Nodule] = ()) 
             warnings.append(None if sparse else check_opacity(sample))
             warnings.append(None if missing else check_unsearched(sample))
     return tuple(filter(None, [*warnings, check_limit(nodules)]))
+
+
+def check_orientation(scan: Scan) -> str | None:
+    """Whether the file left it open which way the patient lies."""
+    if not scan.why_no_orientation:
+        return None
+    return (
+        f"Left and right may be swapped: {scan.why_no_orientation}. Check the sides in the report, and state "
+        "the directions of the file's axes with orientation= or --orientation, such as LPS."
+    )
 
 
 def check_limit(nodules: Sequence[Nodule]) -> str | None:

@@ -13,7 +13,7 @@ from ctlung import InputError
 from ctlung.analysis import showing
 from ctlung.analysis.columns import NODULE_COLUMNS
 from ctlung.features import extract_features
-from ctlung.io.dicom.writer import save_dicom
+from ctlung.io.dicom.writing.ct import save_dicom
 from ctlung.synthetic import sample_path
 
 FILES = {"nodules.csv", "features.xlsx", "lungs.nii.gz", "nodules.nii.gz", "report.html", "notes.txt"}
@@ -174,3 +174,10 @@ def test_the_hilar_mass_of_r_004_is_found_inside_the_lungs(data):
     found = ctlung.analyze(data / "scans/R_004")
     voxel = tuple(found.scan.to_index((71, 25, -164)).round().astype(int))
     assert found.nodule_labels[voxel] > 0 and found.lungs[voxel] == 2
+
+
+def test_a_simpleitk_image_is_analyzed_like_its_scan(small_scan):
+    image = sitk.DICOMOrient(small_scan.to_sitk(), "RAI") + 1024
+    found, expected = ctlung.analyze(image, rescale=(1, -1024)).nodules, ctlung.analyze(small_scan).nodules
+    columns = ["x_mm", "y_mm", "z_mm", "volume_mm3", "malignancy"]
+    assert len(found) > 0 and np.allclose(found[columns], expected[columns], atol=1e-3)

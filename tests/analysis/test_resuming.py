@@ -10,7 +10,7 @@ import pytest
 import ctlung
 from ctlung.features.column import Column
 from ctlung.features.sets import SETS
-from ctlung.inputs.options import LoadOptions
+from ctlung.io import ScanSource
 from ctlung.learning import load_model, shipped
 from ctlung.nodules.malignancy.scoring import MODELS
 
@@ -87,16 +87,16 @@ def test_a_scan_is_freed_after_its_job_without_the_collector(two_scans, small_sc
 
     no_lungs = replace(small_scan, hu=np.full_like(small_scan.hu, -1000))
     SimpleITK.WriteImage(no_lungs.to_sitk(), two_scans / "air.nii")
-    arrays, load = [], LoadOptions.load
+    arrays, load = [], ScanSource.load_with
 
-    def watched(options, source):
-        scan = load(options, source)
+    def watched(source, options):
+        scan = load(source, options)
         arrays.append(weakref.ref(scan.hu if scan.hu.base is None else scan.hu.base))
         return scan
 
     # Numba's compiling leaves cycles of its own, once in a process.
     ctlung.analyze(two_scans, workers=1, luna16=True)
-    monkeypatch.setattr(LoadOptions, "load", watched)
+    monkeypatch.setattr(ScanSource, "load_with", watched)
     gc.disable()
     try:
         result = ctlung.analyze(two_scans, workers=1, luna16=True)

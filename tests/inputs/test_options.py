@@ -8,7 +8,8 @@ import pytest
 
 import ctlung
 from ctlung.cli.options import Loading, Marks
-from ctlung.inputs.options import LoadKeywords, LoadOptions, MarkKeywords, MarkOptions, given, names_in
+from ctlung.inputs.options import MarkKeywords, MarkOptions, given, names_in
+from ctlung.io.options import LoadKeywords, LoadOptions
 
 
 def defaults(kind):

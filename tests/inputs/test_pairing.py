@@ -1,6 +1,6 @@
 import pytest
 
-from ctlung.inputs.pairing import Names
+from ctlung.inputs.marks.names import Names
 
 
 @pytest.mark.parametrize(

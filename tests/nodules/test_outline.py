@@ -51,7 +51,7 @@ def test_a_point_in_a_corner_of_nothing_still_gives_a_mask(hu, shape):
 
 
 @pytest.mark.parametrize(
-    ("point", "message"), [((256, 256, 60), "outside"), ((0, np.nan, 0), "outside"), ((1, 2), "one point")]
+    ("point", "message"), [((256, 256, 60), "outside"), ((0, np.nan, 0), "one point"), ((1, 2), "one point")]
 )
 def test_a_bad_point_is_refused(chest, point, message):
     with pytest.raises(InputError, match=message):

@@ -9,7 +9,7 @@ import pytest
 import ctlung
 from ctlung.features import GlcmSettings
 from ctlung.features.kapur_glcm import kapur_glcm_features, kapur_steps
-from ctlung.io.dicom.writer import save_dicom
+from ctlung.io.dicom.writing.ct import save_dicom
 from ctlung.learning import load_model
 from ctlung.preprocessing import apply_window, resize
 from ctlung.synthetic import sample_path

@@ -11,6 +11,7 @@ from training.data.parts import (
     chests,
     crops,
     cubes,
+    formats,
     histology,
     ibsi,
     lidc,
@@ -46,6 +47,7 @@ PARTS = {
     "tumours": Part(tumours.build),
     "lobes": Part(lobes.build, needs=("lidc",)),
     "ibsi": Part(ibsi.build),
+    "formats": Part(formats.build),
     "histology": Part(histology.build),
 }
 TRAINING_PARTS = ("lidc", "luna16", "scans", "cubes", "crops", "chests", "tumours")

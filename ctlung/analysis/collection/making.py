@@ -12,12 +12,14 @@ from ctlung.analysis.saving import write_files
 from ctlung.analysis.settings import AnalysisSettings
 from ctlung.analysis.tables import luna16_rows, nodule_rows, workbook_layout
 from ctlung.batch.resuming import complete
-from ctlung.inputs.options import LoadOptions
-from ctlung.inputs.regions import Problem
+from ctlung.inputs.problems import Roots
+from ctlung.io.listing import Listing, describe_passed_over
+from ctlung.io.options import LoadOptions
 
 
 def analyze_collection(
     jobs: Sequence[ScanJob],
+    listing: Listing,
     loading: LoadOptions,
     settings: AnalysisSettings,
     folder: Path | None,
@@ -25,7 +27,7 @@ def analyze_collection(
     workers: int | None,
     dask: str | None,
 ) -> CollectionAnalysis:
-    """Run the jobs, storing each scan's results under ``folder``, or without one in a temporary folder."""
+    """Run a listing's jobs, storing their results under ``folder``, or without one in a temporary folder."""
     store = ScanStore(folder, _what_decides_results(loading, settings))
     reasons, reused = complete(
         partial(_run_job, loading, settings),
@@ -38,10 +40,13 @@ def analyze_collection(
         keep=store.put_files,
     )
     done = tuple(job for job in jobs if job.key not in reasons)
+    roots = Roots(listing.path, store.folder)
     problems = tuple(
-        Problem(job.path, job.source.series_uid, reasons[job.key]) for job in jobs if job.key in reasons
+        roots.problem(job.path, job.source.series_uid, reasons[job.key]) for job in jobs if job.key in reasons
     )
-    return CollectionAnalysis(store, done, settings, problems, reused)
+    return CollectionAnalysis(
+        store, done, settings, problems, reused, describe_passed_over(listing.passed_over.values())
+    )
 
 
 def _what_decides_results(loading: LoadOptions, settings: AnalysisSettings) -> dict[str, object]:

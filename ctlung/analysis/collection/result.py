@@ -11,7 +11,7 @@ from ctlung.analysis.collection.tables import SCANS, joined_rows, scan_rows
 from ctlung.analysis.layout import FAILURES
 from ctlung.analysis.settings import AnalysisSettings
 from ctlung.analysis.tables import NODULES, in_order, workbook_layout
-from ctlung.inputs.regions import Problem
+from ctlung.inputs.problems import Problem
 from ctlung.io.files import PathLike
 from ctlung.io.tables.writing import as_frame
 
@@ -32,6 +32,8 @@ class CollectionAnalysis:
         The rows of ``failures``.
     reused : int
         Scans whose results came from an earlier run.
+    passed_over : str
+        A sentence that counts the files that are no scans, or "".
     """
 
     store: ScanStore
@@ -39,6 +41,7 @@ class CollectionAnalysis:
     settings: AnalysisSettings
     problems: tuple[Problem, ...] = ()
     reused: int = 0
+    passed_over: str = ""
 
     def __repr__(self) -> str:
         return summary_of(self)

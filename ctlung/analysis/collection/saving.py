@@ -9,8 +9,8 @@ from ctlung.analysis.collection.tables import SCANS, joined_rows, scan_rows
 from ctlung.analysis.layout import FAILURES
 from ctlung.analysis.saving import RESULT_FILES, write_table, write_text
 from ctlung.analysis.tables import LUNA16, NODULES, workbook_layout
-from ctlung.io.atomic import own_files
 from ctlung.io.files import PathLike
+from ctlung.io.ownership import own_files, require_own
 from ctlung.io.tables.writing import write_rows
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ def save_collection(result: "CollectionAnalysis", folder: PathLike) -> None:
     """Write the tables and the index, and each scan's files unless the analysis put them there already."""
     folder = Path(folder).expanduser()
     if folder.resolve() != result.store.folder.resolve():
+        require_own(folder, RESULT_FILES)
         for job in result.done:
             files = result.store.files(job)
             with own_files(folder / job.folder, RESULT_FILES) as staging:

@@ -16,12 +16,12 @@ _INDEX_COLUMNS = [
 
 
 def summary_of(result: "CollectionAnalysis") -> str:
-    """One line of counts, and one for each of the first scans with warnings."""
+    """A line or two of counts, and one for each of the first scans with warnings."""
     scans = result.scans
     reused = f" ({result.reused} already done)" if result.reused else ""
     counts = describe_counts(scans["nodules"].sum(), scans["doubtful"].sum())
     outcome = f"{len(result.done)} scan(s) analyzed{reused}, {len(result.problems)} failed"
-    lines = [f"{outcome}: {counts}. {RESEARCH_ONLY}"]
+    lines = [f"{outcome}: {counts}. {RESEARCH_ONLY}", *filter(None, [result.passed_over])]
     warned = [f"Warning: {row['path']}: {row['warnings']}" for row in scan_rows(result) if row["warnings"]]
     if warned:
         lines += [f"{len(warned)} scan(s) have warnings, which scans.csv lists too.", *first_lines(warned)]

@@ -16,7 +16,7 @@ from ctlung.analysis.tables import NamedRow
 from ctlung.batch.journal import Journal, file_stamps
 from ctlung.batch.runner import Failure
 from ctlung.errors import InputError
-from ctlung.io.atomic import STATE_FOLDER, checksum, own_files
+from ctlung.io.ownership import STATE_FOLDER, checksum, own_files
 from ctlung.io.sources import ScanSource
 
 # Released folders bear these names, so the two lengths cannot change.

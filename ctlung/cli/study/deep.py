@@ -69,7 +69,7 @@ def deep(
         Pictures in a folder for each class; scans with masks or LIDC XML; or a feature spreadsheet.
     """
     from ctlung.inputs.spreadsheet import is_table
-    from ctlung.io.atomic import STATE_FOLDER
+    from ctlung.io.ownership import STATE_FOLDER
     from ctlung.studies.deep.study import study_deep
 
     keywords = keywords_of(splits, marks, loading, method)

@@ -66,7 +66,7 @@ class LabelsAndSplits:
 
 def run_and_save(run: Callable[[], "Study"], output: Path) -> int:
     """Check the folder, run the study, save it and print its results."""
-    from ctlung.io.atomic import require_own
+    from ctlung.io.ownership import require_own
     from ctlung.studies.saving import STUDY_FILES
 
     require_own(output, STUDY_FILES)

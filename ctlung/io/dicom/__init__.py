@@ -1,1 +1,4 @@
-"""DICOM CT series: their headers, their sorting into stacks, their pixels, and a writer."""
+from ctlung.io.dicom.gdcm_import import import_gdcm
+
+# Before any module here imports pydicom, which imports GDCM unguarded.
+import_gdcm()

@@ -9,6 +9,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels import get_decoder
 
+from ctlung.errors import InputError
 from ctlung.io.dicom.frames import PixelLayout
 
 # GDCM ends the whole process on some damaged headers, so it decodes only JPEG, and only after a check.
@@ -22,10 +23,35 @@ _START_OF_SCAN = 0xFFDA
 _OTHER_SEGMENTS = (0xFFC4, 0xFFDB, 0xFFDD, 0xFFF8, 0xFFFE, *range(0xFFE0, 0xFFF0))
 _JPEG_SEGMENTS = {*_START_OF_FRAME, _START_OF_SCAN, *_OTHER_SEGMENTS}
 _MARKER_BYTES = _LENGTH_BYTES = 2
+_BASELINE_BITS = 8
 _JPEG_BIT_DEPTHS = range(2, 17)
 # Encoders may pad before a marker, and after the image.
 _MAX_FILL_BYTES = 64
 _TAIL_BYTES = 16
+
+
+def _undecodable_format(syntax: str, bits_stored: int) -> str:
+    """The name of a compression that no installed decoder reads, or ""."""
+    if syntax in ("", *uid.UncompressedTransferSyntaxes):
+        return ""
+    try:
+        plugins = get_decoder(syntax).available_plugins
+    except NotImplementedError:
+        plugins = ()
+    # GDCM and Pillow read this syntax only with 8 bits.
+    if syntax == uid.JPEGExtended12Bit and bits_stored > _BASELINE_BITS and "pylibjpeg" not in plugins:
+        return "12-bit JPEG"
+    name = uid.UID(syntax).name
+    return "" if plugins else f"HTJ2K, {name}" if "High-Throughput" in name else name
+
+
+def require_decodable(syntax: str, bits_stored: int, name: object) -> None:
+    """Raise `InputError` for an `_undecodable_format`."""
+    if compression := _undecodable_format(syntax, bits_stored):
+        raise InputError(
+            f"{name}: is compressed in a format that ctlung does not decode ({compression}). "
+            "Export it uncompressed, or decompress it with another DICOM tool."
+        )
 
 
 def decoded_images(stream: IO[bytes], layout: PixelLayout, indices: list[int]) -> Iterator[np.ndarray]:

@@ -96,13 +96,19 @@ def heights_of(frames: Sequence[Frame]) -> np.ndarray:
     return np.array([frame.origin_mm for frame in frames]) @ normal_of(frames[0])
 
 
-def frames_of(file: File, uid: str, tags: Tags, pixel_data: PixelData, file_bytes: int) -> tuple[Frame, ...]:
-    """The images of a CT file. Raises `SliceError` if any of them cannot be placed or read."""
+def frames_of(
+    file: File,
+    uid: str,
+    tags: Tags,
+    frame_tags: list[tuple[Tags, int | None]],
+    pixel_data: PixelData,
+    file_bytes: int,
+) -> tuple[Frame, ...]:
+    """The images of a CT file, from `Tags.of_frames`. Raises `SliceError` if one cannot be placed or read."""
     layout = _layout_of(tags, pixel_data, file_bytes)
     _check_layout(layout, pixel_data.length)
     if layout.frame_count > 1 and FRAME_GROUPS not in tags:
         raise SliceError("has several frames, but no position for each")
-    frame_tags = tags.of_frames()
     if len(frame_tags) != layout.frame_count:
         raise SliceError(f"has {layout.frame_count} frames, but positions for {len(frame_tags)}")
     return tuple(

@@ -38,6 +38,8 @@ def stored_images(frames: Sequence[Frame], opener: Opener) -> Iterator[np.ndarra
                 yield _used_bits(image, layout)
             if file.member:
                 stream.read()  # zipfile checks the CRC at the end.
+    except MemoryError:
+        raise
     except Exception as error:  # Each decoder has errors of its own.
         cause = " ".join(str(error).split()).rstrip(".")[:_MAX_CAUSE_CHARACTERS]
         raise InputError(

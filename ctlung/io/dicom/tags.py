@@ -29,10 +29,13 @@ STACK_LABELS = (
     *("SeriesDescription", "SeriesNumber", "SliceThickness", "AcquisitionTime"),
 )
 _ENCODING = ("TransferSyntaxUID", "SpecificCharacterSet")
-_KIND = ("SOPClassUID", "MediaStorageSOPClassUID", "Modality", "SamplesPerPixel", "PhotometricInterpretation")
+_KIND = (
+    *("SOPClassUID", "MediaStorageSOPClassUID", "Modality", "SamplesPerPixel", "PhotometricInterpretation"),
+    *("RescaleType", "VolumeBasedCalculationTechnique", "MultienergyCTAcquisition"),
+)
 _IDENTITY = (
     *("SOPInstanceUID", "MediaStorageSOPInstanceUID", "InstanceNumber"),
-    *("PatientID", "SeriesInstanceUID", "ConvolutionKernel"),
+    *("PatientID", "StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "ConvolutionKernel"),
 )
 _GEOMETRY = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", SHARED_GROUPS, FRAME_GROUPS)
 _PIXELS = (

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ctlung._types import checks_types
 from ctlung.errors import InputError
 from ctlung.io.files import File, Opener, PathLike, existing, walk
 from ctlung.io.lidc.placing import place_reads
@@ -25,6 +26,7 @@ def _corrected_or_first(copies: list[File]) -> File:
     return next((file for file in copies if "correction" in file.name.lower()), copies[0])
 
 
+@checks_types
 def load_annotations(scan: Scan, path: PathLike | File | None = None) -> Annotations:
     """The LIDC-IDRI annotations of a scan.
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from ctlung.boxes import intersection, relative_to
 from ctlung.errors import InputError
-from ctlung.io.geometry import Grid
-from ctlung.io.lidc.polygons import enclosed
+from ctlung.io.grids.geometry import Grid
 from ctlung.io.lidc.results import Annotations, Mark, Reading, nodule_of
 from ctlung.io.lidc.xml import Outline, Reads
 from ctlung.io.limits import MAX_OUTLINED_VOXELS
 from ctlung.io.marks.placing import space_of
+from ctlung.io.marks.polygons import enclosed
 from ctlung.scan import Planes, Scan
 
 # The XML rounds a slice's z, but by less than this.
@@ -84,9 +84,10 @@ def _filled(drawn: list[_Drawn], max_voxels: int, name: object) -> tuple[np.ndar
     for k, outline in drawn:
         image = (inside if outline.inclusion else holes)[k - corner[0]]
         points = outline.points - corner[1:]
-        image |= enclosed(points, image.shape)
-        if not outline.inclusion:
-            image[tuple(points.T)] = True
+        pixels = enclosed(points, image.shape)
+        # LIDC's outline itself lies outside the nodule.
+        pixels[tuple(points.T)] = not outline.inclusion
+        image |= pixels
     return inside & ~holes, corner
 
 

@@ -1,5 +1,6 @@
 """What the LIDC-IDRI readers marked on one scan, once it is placed on the scan's grid."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,20 @@ from ctlung.scan import Scan, Triple, equal_diameter_mm
 DEFAULT_CONSENSUS = 0.5
 # The middle of the malignancy scale, which runs from 1 to 5.
 _INDETERMINATE_RATING = 3
+_MEDIAN, _COMMONEST = "The LIDC readers' median", "The category that most LIDC readers gave"
+RATING_MEANINGS = {
+    "subtlety": f"{_MEDIAN}, from 1 (extremely subtle) to 5 (obvious)",
+    "internal_structure": f"{_COMMONEST}: 1 soft tissue, 2 fluid, 3 fat, 4 air",
+    "calcification": f"{_COMMONEST}: 1 popcorn, 2 laminated, 3 solid, 4 non-central, 5 central, 6 absent",
+    "sphericity": f"{_MEDIAN}, from 1 (linear) through 3 (ovoid) to 5 (round)",
+    "margin": f"{_MEDIAN}, from 1 (poorly defined) to 5 (sharp)",
+    "lobulation": f"{_MEDIAN}, from 1 (none) to 5 (marked)",
+    "spiculation": f"{_MEDIAN}, from 1 (none) to 5 (marked)",
+    "texture": f"{_MEDIAN}, from 1 (ground glass) through 3 (part-solid) to 5 (solid)",
+    "malignancy": f"{_MEDIAN}, from 1 (highly unlikely) through 3 (indeterminate) to 5 (highly suspicious)",
+}
+# A tie goes toward the usual category: 6 is no calcium, and 1 is soft tissue.
+_TIES_OF_CATEGORIES = {"calcification": max, "internal_structure": min}
 
 
 @dataclass(frozen=True)
@@ -78,11 +93,15 @@ class AnnotatedNodule:
 
     @property
     def ratings(self) -> dict[str, float]:
-        """The median of each of the nine ratings, or NaN if no reader gave it."""
+        """Each of the nine ratings over its readers, or NaN if none gave it.
+
+        A scale has its median. ``calcification`` and ``internal_structure`` are categories, and have the one
+        that most readers gave.
+        """
         given = {
             name: [r.ratings[name] for r in self.readings if name in r.ratings] for name in RATINGS.values()
         }
-        return {name: float(np.median(values)) if values else np.nan for name, values in given.items()}
+        return {name: _agreed(name, values) if values else np.nan for name, values in given.items()}
 
     @property
     def malignancy_rating(self) -> float:
@@ -143,6 +162,12 @@ def nodule_of(readings: Sequence[Reading], scan: Scan) -> AnnotatedNodule:
     votes = np.stack(list(masks.values())).sum(axis=0, dtype=np.uint8)
     size = scan.size_of(box, _consensus(votes, len(masks), DEFAULT_CONSENSUS))
     return AnnotatedNodule(tuple(readings), box, votes, size.center_mm, size.volume_mm3)
+
+
+def _agreed(rating: str, values: list[int]) -> float:
+    if rating in _TIES_OF_CATEGORIES:
+        return float(_TIES_OF_CATEGORIES[rating](statistics.multimode(values)))
+    return float(np.median(values))
 
 
 def _consensus(votes: np.ndarray, readers: int, level: float) -> np.ndarray:

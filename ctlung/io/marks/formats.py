@@ -6,16 +6,16 @@ these modules are imported when the first mask is looked for, so they import slo
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
 from ctlung.io import marks
-from ctlung.io.atomic import is_result
-from ctlung.io.files import START_BYTES, PathLike
+from ctlung.io.files import READ_ERRORS, START_BYTES, File, is_dicom, opened
+from ctlung.io.marks.references import References
+from ctlung.io.marks.segments import Segment
+from ctlung.io.ownership import is_result
 from ctlung.io.pictures import PICTURE_SUFFIXES
 from ctlung.scan import Scan
 
@@ -29,22 +29,25 @@ class MaskFormat:
     name : str
         What messages call it.
     read : callable
-        ``read(path, scan)`` returns the file's layers: one or more arrays shaped like ``scan.hu``, of bools
-        or of whole-number labels with 0 outside. Only regions that overlap need more than one layer. It
-        raises `InputError` if the file does not belong on the scan.
+        ``read(file, scan)`` returns the file's regions as a list of `Segment`. It raises `InputError` if the
+        file does not belong on the scan. The file may lie in a ZIP archive, so `opened` opens it.
     suffixes : tuple of str
         The endings of its files' names, in lower case.
     has_signature : callable, optional
         Whether a file's first bytes show it to be of this format, whatever its name.
     taken_beside_scans : bool
         Whether each such file in a folder of scans is listed as a mask, and so used without ``--masks``.
+        A format that has a signature is then known by that alone.
+    read_references : callable, optional
+        For a format whose files say which series they were drawn on, and so are not paired by name.
     """
 
     name: str
-    read: Callable[[Path, Scan], Sequence[np.ndarray]]
+    read: Callable[[File, Scan], list[Segment]]
     suffixes: tuple[str, ...] = ()
     has_signature: Callable[[bytes], bool] | None = None
     taken_beside_scans: bool = True
+    read_references: Callable[[File], References] | None = None
 
 
 @cache
@@ -65,28 +68,30 @@ def format_of(name: str, start: bytes = b"") -> MaskFormat | None:
     for known in mask_formats():
         if known.has_signature and known.has_signature(start):
             return known
-    suffix = mask_suffix(name)
+    # A DICOM object of any other class, such as a slice, is no mask.
+    suffix = "" if is_dicom(start) and name.lower().endswith(".dcm") else mask_suffix(name)
     return next((known for known in mask_formats() if suffix in known.suffixes), None)
 
 
-def format_of_file(path: Path) -> MaskFormat | None:
-    """`format_of` a file on disk. One that cannot be opened goes by its name, and fails when it is read."""
+def format_of_file(file: File) -> MaskFormat | None:
+    """`format_of` a file. One that cannot be opened goes by its name, and fails when it is read."""
     try:
-        with path.open("rb") as stream:
-            return format_of(path.name, stream.read(START_BYTES))
-    except OSError:
-        return format_of(path.name)
+        with opened(file) as stream:
+            return format_of(file.name, stream.read(START_BYTES))
+    except READ_ERRORS:
+        return format_of(file.name)
 
 
-def is_taken_beside_scans(name: str, start: bytes = b"") -> bool:
-    """Whether the listing takes a file with this name and these first bytes for a mask."""
+def format_beside_scans(name: str, start: bytes = b"") -> MaskFormat | None:
+    """The format of a file with this name and these first bytes, if the listing takes it for a mask."""
     known = format_of(name, start)
-    return known is not None and known.taken_beside_scans
+    if known is None or (known.has_signature and not known.has_signature(start)):
+        return None
+    return known if known.taken_beside_scans else None
 
 
-def is_mask_file(path: PathLike) -> bool:
+def is_mask_file(file: File) -> bool:
     """Whether a file could be a mask: of a mask format, or a picture that is not one of ctlung's figures."""
-    path = Path(path)
-    if path.suffix.lower() in PICTURE_SUFFIXES:
-        return not is_result(path)
-    return format_of_file(path) is not None
+    if file.name.lower().endswith(PICTURE_SUFFIXES):
+        return not is_result(Path(file.path))
+    return format_of_file(file) is not None

@@ -1,12 +1,14 @@
 """Put what was drawn on a scan's source images onto the scan's grid."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ctlung.boxes import Box, bounding_box, box_between, corner_of, shape_of
-from ctlung.io.geometry import ROUNDING_VOXELS, Grid
+from ctlung.io.grids.geometry import ROUNDING_VOXELS, Grid
+from ctlung.io.marks.segments import Boxed, tight
 from ctlung.scan import Planes, Scan
 
 # Floating-point error must not move a voxel that lies exactly on a border to its other side.
@@ -19,6 +21,7 @@ class PlaneSpace:
     """Converts between patient coordinates and the (image, row, column) of parallel images.
 
     Each image owns the space up to halfway to its neighbours. The outer two reach ``thickness_mm / 2`` out.
+    ``depths_mm`` says how far along the stack each lies.
     """
 
     def __init__(self, planes: Planes, thickness_mm: float) -> None:
@@ -29,10 +32,10 @@ class PlaneSpace:
         # The moves in patient (x, y, z) for a millimetre along the stack, a row and a column.
         self._steps_mm = np.array([span / np.linalg.norm(span), planes.row_step_mm, planes.column_step_mm])
         self._inverse = np.linalg.inv(self._steps_mm)
-        self._depths_mm = self.locate(origins_mm)[:, 0]
-        halfway_mm = (self._depths_mm[1:] + self._depths_mm[:-1]) / 2
+        self.depths_mm = self.locate(origins_mm)[:, 0]
+        halfway_mm = (self.depths_mm[1:] + self.depths_mm[:-1]) / 2
         self._borders_mm = np.concatenate(
-            [[-thickness_mm / 2], halfway_mm, [self._depths_mm[-1] + thickness_mm / 2]]
+            [[-thickness_mm / 2], halfway_mm, [self.depths_mm[-1] + thickness_mm / 2]]
         )
 
     def locate(self, points_mm: np.ndarray) -> np.ndarray:
@@ -43,9 +46,9 @@ class PlaneSpace:
         """The (image, row, column) nearest to each point, and the worst miss as a fraction of a voxel."""
         located = self.locate(points_mm)
         depths_mm, in_plane = located[:, 0], located[:, 1:]
-        images = self._image_at(depths_mm).clip(0, len(self._depths_mm) - 1)
+        images = self._image_at(depths_mm).clip(0, len(self.depths_mm) - 1)
         pixels = np.rint(in_plane).clip(0, np.subtract(self.planes.shape, 1))
-        off_plane = np.abs(depths_mm - self._depths_mm[images]) / np.diff(self._borders_mm)[images]
+        off_plane = np.abs(depths_mm - self.depths_mm[images]) / np.diff(self._borders_mm)[images]
         worst_miss = max(off_plane.max(), np.abs(in_plane - pixels).max())
         return np.column_stack([images, pixels]).astype(int), worst_miss
 
@@ -59,6 +62,8 @@ class PlaneSpace:
         Returns a box of the scan, which may be empty, and the values in it.
         """
         box = self._box_in_scan(corner, corner + block.shape, scan)
+        if self._is_block_as_it_is(box, block, corner, scan):
+            return box, block
         result = np.zeros(shape_of(box), block.dtype)
         # Whatever falls outside the block is clipped to this rim of zeros.
         padded, padded_corner = np.pad(block, 1), corner - 1
@@ -74,6 +79,17 @@ class PlaneSpace:
             )
             target[...] = padded[index]
         return box, result
+
+    def _is_block_as_it_is(self, box: Box, block: np.ndarray, corner: np.ndarray, scan: Scan) -> bool:
+        """Whether the voxels of ``box`` are the block's, in the same order, as for most scans."""
+        if shape_of(box) != block.shape:
+            return False
+        # Two opposite corners of every slice, and a third, which shows a transposition.
+        last_row, last_column = block.shape[1] - 1, block.shape[2] - 1
+        pixels = [(0, 0), (last_row, 0), (last_row, last_column)]
+        offsets = np.array([(k, *pixel) for k in range(len(block)) for pixel in pixels])
+        nearest, worst_miss = self.nearest_pixels(scan.to_world(offsets + corner_of(box)))
+        return worst_miss <= ROUNDING_VOXELS and np.array_equal(nearest, offsets + corner)
 
     def _image_at(self, depths_mm: np.ndarray) -> np.ndarray:
         """The image that owns each depth: -1 before the first, and their number after the last."""
@@ -104,11 +120,40 @@ def space_of(planes: Planes, scan: Scan) -> PlaneSpace:
     return PlaneSpace(planes, spacing_xyz_mm[np.abs(planes.normal).argmax()])
 
 
-def place_images(images: Iterable[np.ndarray], drawn: Planes, onto: Planes, scan: Scan) -> np.ndarray | None:
-    """Label images, lying at ``drawn``, as a volume on the scan's grid. Higher labels cover lower ones.
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Where images lie whose pixels are those of ``space``, once they are flipped and perhaps transposed.
 
-    Returns None unless their pixels are pixels of ``onto``, up to flips, a transposition and rounding.
+    ``starts[k]`` and ``stops[k]`` bound image k in (image, row, column).
     """
+
+    space: PlaneSpace
+    scan: Scan
+    starts: np.ndarray
+    stops: np.ndarray
+    flips: tuple[int, ...]
+    is_transposed: bool
+
+    @property
+    def skips_no_image(self) -> bool:
+        return bool((np.abs(np.diff(self.starts[:, 0])) == 1).all())
+
+    def place(self, images: Iterable[np.ndarray], indices: Sequence[int]) -> Boxed | None:
+        """The images with these indices on the scan's grid, or None if they are empty. Higher labels win."""
+        flipped = (np.flip(image, self.flips) for image in images)
+        turned = (image.T if self.is_transposed else image for image in flipped)
+        starts = self.starts[indices]
+        corner = starts.min(axis=0)
+        block = _stacked(turned, starts - corner, self.stops[indices].max(axis=0) - corner)
+        if not block.any():
+            return None
+        filled = bounding_box(block)
+        # A copy, so that the whole images are not kept alive.
+        return tight(*self.space.place(block[filled].copy(), corner + corner_of(filled), self.scan))
+
+
+def find_placement(drawn: Planes, onto: Planes, scan: Scan) -> Placement | None:
+    """None unless the pixels at ``drawn`` are those of ``onto``, up to flips, transposing and rounding."""
     space = space_of(onto, scan)
     last_row, last_column = np.subtract(drawn.shape, 1)
     # Three corners fix an image: its first pixel, and the ends of its first column and its first row.
@@ -122,15 +167,7 @@ def place_images(images: Iterable[np.ndarray], drawn: Planes, onto: Planes, scan
     if worst_miss > ROUNDING_VOXELS or not (is_straight or is_transposed):
         return None
     flips = tuple(np.flatnonzero(sides[0].sum(axis=1) < 0).tolist())
-    turned = (np.flip(image, flips).T if is_transposed else np.flip(image, flips) for image in images)
-    block_start, block_stop = corners.min(axis=(0, 1)), corners.max(axis=(0, 1)) + 1
-    block = _stacked(turned, corners.min(axis=1) - block_start, block_stop - block_start)
-    labels = np.zeros(scan.hu.shape, block.dtype)
-    if block.any():
-        filled = bounding_box(block)
-        box, values = space.place(block[filled], block_start + corner_of(filled), scan)
-        labels[box] = values
-    return labels
+    return Placement(space, scan, corners.min(axis=1), corners.max(axis=1) + 1, flips, bool(is_transposed))
 
 
 def _stacked(images: Iterable[np.ndarray], starts: np.ndarray, shape: np.ndarray) -> np.ndarray:

@@ -6,6 +6,8 @@ An identifier is always text, so that the patient ``0012`` does not become the n
 import re
 from collections.abc import Iterable, Mapping
 
+from ctlung._text import folded
+
 Aliases = Mapping[str, tuple[str, ...]]
 
 # What every sheet of a feature table starts with.
@@ -40,7 +42,7 @@ def column_key(name: object) -> str:
     >>> column_key(" Diameter (mm)")
     'diameter_mm'
     """
-    return re.sub(r"\W+", "_", str(name).casefold()).strip("_")
+    return re.sub(r"\W+", "_", folded(str(name))).strip("_")
 
 
 def bare_key(name: object) -> str:

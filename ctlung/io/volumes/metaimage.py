@@ -16,11 +16,10 @@ _ZLIB_OR_GZIP = 32 + isal_zlib.MAX_WBITS
 _CHUNK_BYTES = 65536
 
 
-def check_dimensions(file: File) -> None:
+def check_dimensions(header: bytes) -> None:
     """Raise `OSError` for a header on which ITK would end the whole process."""
-    with Opener() as opener, opener.open(file) as stream:
-        if _TEN_OR_MORE_DIMENSIONS.search(stream.read(TEXT_HEADER_BYTES)):
-            raise OSError("it has too many dimensions")
+    if _TEN_OR_MORE_DIMENSIONS.search(header):
+        raise OSError("it has too many dimensions")
 
 
 def check_voxel_data(file: File, needed_bytes: int) -> None:

@@ -1,117 +1,96 @@
-"""The voxels of NIfTI-1 files.
+"""Read and write the voxels of NIfTI files, and read those of .hdr/.img pairs.
 
-SimpleITK reads the geometry. But it makes up the voxels of a cut-off file, turns NaN to 0, and for
-``a.nii.gz`` returns those of an ``a.nii`` beside it. It also takes longer to import than a lung mask
-takes to write.
+ITK makes up the voxels of a cut-off file, turns NaN to 0, and for ``a.nii.gz`` returns those of an ``a.nii``
+beside it.
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, cast
 
 import numpy as np
 from isal import igzip
 
-from ctlung.io.geometry import Grid
+from ctlung.errors import InputError
+from ctlung.io.files import File, Opener, opened
+from ctlung.io.grids.geometry import Grid
 from ctlung.io.hounsfield import NO_RESCALE
+from ctlung.io.limits import MAX_FILE_BYTES
+from ctlung.io.volumes.header import VolumeHeader, checked
+from ctlung.io.volumes.names import data_files
+from ctlung.io.volumes.nifti_header import NIFTI_1, TO_DICOM, header_of, read_fields
 from ctlung.io.volumes.volume import Volume
 
-# The fields that are used here, named as in nifti1.h, each with its type and its offset in bytes.
-_FIELDS = {
-    "sizeof_hdr": ("i4", 0),
-    "dim": ("8i2", 40),
-    "datatype": ("i2", 70),
-    "bitpix": ("i2", 72),
-    "pixdim": ("8f4", 76),
-    "vox_offset": ("f4", 108),
-    "scl_slope": ("f4", 112),
-    "scl_inter": ("f4", 116),
-    "xyzt_units": ("u1", 123),
-    "qform_code": ("i2", 252),
-    "sform_code": ("i2", 254),
-    "quatern": ("3f4", 256),
-    "qoffset": ("3f4", 268),
-    "srow": ("(3,4)f4", 280),
-    "magic": ("S4", 344),
-}
-_HEADER = np.dtype(
-    {
-        "names": list(_FIELDS),
-        "formats": [kind for kind, _ in _FIELDS.values()],
-        "offsets": [offset for _, offset in _FIELDS.values()],
-    }
-)
 # Four bytes after the header say whether extensions follow.
 _EXTENSION_FLAG = bytes(4)
-_MIN_VOXEL_OFFSET = _HEADER.itemsize + len(_EXTENSION_FLAG)
 # NumPy's type for each of NIfTI's codes.
 _DATATYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8"}
 _DATATYPES |= {256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
 _UNITS_MM = 2
 _SCANNER_COORDINATES = 1
-# NIfTI's x and y run against DICOM's. As a quaternion's (b, c, d), that is half a turn about z.
-_TO_DICOM = np.array([[-1], [-1], [1]])
+# From DICOM's axes to NIfTI's is half a turn about z. This is its quaternion's (b, c, d).
 _HALF_TURN = (0, 0, 1)
-# A voxel is sheared if its volume is less than this fraction of the product of its sides.
-_MAX_SHEARED_FRACTION = 0.9999
 _GZIP_MAGIC = b"\x1f\x8b"
 _FAST_COMPRESSION = 1
 
 
-def read_nifti(path: Path, grid: Grid) -> Volume:
-    """The voxels of a file whose header SimpleITK found to describe ``grid``."""
-    with path.open("rb") as plain:
-        stream = igzip.open(plain) if plain.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC) else plain
-        header, byte_order = _parse_header(stream.read(_HEADER.itemsize))
-        if header["datatype"] not in _DATATYPES:
-            raise OSError("its voxels are not real numbers")
-        stored = np.empty(grid.shape, byte_order + _DATATYPES[header["datatype"]])
-        stream.seek(max(int(header["vox_offset"]), _MIN_VOXEL_OFFSET))
-        if stream.readinto(stored.reshape(-1).view(np.uint8).data) < stored.nbytes:
+def read_nifti_header(file: File) -> VolumeHeader:
+    return _read_header(file)[0]
+
+
+def read_nifti(file: File) -> Volume:
+    header, fields = _read_header(file)
+    with Opener() as opener:
+        holder = next(iter(data_files(file, opener)), file)
+    byte_order = fields.dtype["sizeof_hdr"].byteorder
+    stored = np.empty((header.layers, *header.grid.shape), byte_order + _DATATYPES[fields["datatype"]])
+    header_bytes = fields.dtype.itemsize + len(_EXTENSION_FLAG) if holder is file else 0
+    with _inflating(holder) as stream:
+        stream.seek(max(header_bytes, int(fields["vox_offset"])))
+        if stream.readinto(stored.reshape(-1).view(np.uint8).data) < stored.nbytes:  # type: ignore[attr-defined]
             raise EOFError("it ends early")
-        stream.read(1)  # gzip checks the CRC at the end.
-    has_orientation = header["qform_code"] != 0 or header["sform_code"] != 0
-    notes = () if has_orientation else ("The file states no orientation, so left and right may be swapped.",)
-    slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
+        stream.read(1)  # gzip and zipfile check the CRC at the end.
+    slope, intercept = float(fields["scl_slope"]), float(fields["scl_inter"])
     is_scaled = slope != 0 and math.isfinite(slope) and math.isfinite(intercept)
-    return Volume(
-        stored, _sheared_grid(header, grid) or grid, (slope, intercept) if is_scaled else NO_RESCALE, notes
-    )
+    return Volume(header, stored, (slope, intercept) if is_scaled else NO_RESCALE)
 
 
-def _parse_header(data: bytes) -> tuple[np.void, str]:
-    """The header's fields, and the byte order in which it states its own size rightly."""
-    if len(data) == _HEADER.itemsize:
-        for byte_order in ("<", ">"):
-            header = np.frombuffer(data, _HEADER.newbyteorder(byte_order))[0]
-            if header["sizeof_hdr"] == _HEADER.itemsize:
-                return header, byte_order
-    raise OSError("it is not NIfTI-1")
+def _read_header(file: File) -> tuple[VolumeHeader, np.void]:
+    with _inflating(file) as stream:
+        fields = read_fields(stream)
+    if not abs(fields["vox_offset"]) < MAX_FILE_BYTES:
+        raise OSError("its header is damaged")
+    if fields["datatype"] not in _DATATYPES:
+        raise InputError(f"{file}: its voxels are colours or complex numbers. Save one grey 3-D volume.")
+    with np.errstate(all="ignore"):  # Fields that are not in use may hold anything.
+        return checked(header_of(fields), file), fields
 
 
-def _sheared_grid(header: np.void, grid: Grid) -> Grid | None:
-    """The sform's grid if it has the shear of a tilted gantry. ITK then falls back on the qform."""
-    if header["sform_code"] == 0:
-        return None
-    affine = header["srow"] * _TO_DICOM
-    sform = Grid(grid.shape, affine[:, 3], affine[:, :3].T[::-1])
-    voxel_mm3 = abs(np.linalg.det(sform.steps_mm))
-    return sform if 0 < voxel_mm3 < _MAX_SHEARED_FRACTION * sform.spacing_mm.prod() else None
+@contextmanager
+def _inflating(file: File) -> Iterator[IO[bytes]]:
+    """The file's content, whether it is compressed or not, and whatever its name says."""
+    with opened(file) as stream:
+        is_gzip = stream.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+        stream.seek(0)
+        yield cast(IO[bytes], igzip.open(stream)) if is_gzip else stream
 
 
 def write_nifti(labels: np.ndarray, grid: Grid, path: Path) -> None:
     """Write integers that lie on a scan's grid, compressed if the name ends in .gz."""
-    affine = np.column_stack([*grid.steps_mm[::-1], grid.origin_mm]) * _TO_DICOM
+    affine = np.column_stack([*grid.steps_mm[::-1], grid.origin_mm]) * TO_DICOM
     # A view of plain bytes, so that the fields that are not named here are written as zeros.
-    content = bytearray(_HEADER.itemsize)
-    header = np.frombuffer(content, _HEADER)[0]
-    header["sizeof_hdr"], header["magic"] = _HEADER.itemsize, b"n+1"
+    content = bytearray(NIFTI_1.itemsize)
+    header = np.frombuffer(content, NIFTI_1)[0]
+    header["sizeof_hdr"], header["magic"] = NIFTI_1.itemsize, b"n+1"
     header["dim"] = (labels.ndim, *grid.shape[::-1], 1, 1, 1, 1)
     header["datatype"] = next(code for code, name in _DATATYPES.items() if np.dtype(name) == labels.dtype)
     header["bitpix"] = 8 * labels.itemsize
     # The first value says that the axes are right-handed.
     header["pixdim"] = (1, *grid.spacing_mm[::-1], 0, 0, 0, 0)
     header["xyzt_units"] = _UNITS_MM
-    header["vox_offset"] = _MIN_VOXEL_OFFSET
+    header["vox_offset"] = len(content) + len(_EXTENSION_FLAG)
     header["scl_slope"], header["scl_inter"] = NO_RESCALE
     header["qform_code"] = header["sform_code"] = _SCANNER_COORDINATES
     header["quatern"], header["qoffset"], header["srow"] = _HALF_TURN, affine[:, 3], affine

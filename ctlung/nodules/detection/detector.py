@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctlung._threads import serial_blas
+from ctlung._types import checks_types
 from ctlung.errors import InputError
 from ctlung.learning.shipped import Predictor, shipped
 from ctlung.nodules.density import shipped_type_model
@@ -15,10 +16,12 @@ from ctlung.nodules.detection.normal import is_normal_anatomy
 from ctlung.nodules.detection.scoring import CREDIBLE_SCORE, Seed, blob_seeds, bulge_seeds
 from ctlung.nodules.nodule import Nodule
 from ctlung.nodules.outline.outliner import Outliner
-from ctlung.nodules.outline.trimming import anatomy_of, trimmed_to_lungs
+from ctlung.nodules.outline.trimming import trimmed_to_lungs
 from ctlung.scan import Scan
+from ctlung.segmentation.aerated import find_aerated
+from ctlung.segmentation.anatomy.chest import find_anatomy
 from ctlung.segmentation.lungs import Survey, survey_lungs
-from ctlung.segmentation.masses import find_suspect_bulges, shipped_mass_model
+from ctlung.segmentation.masses import find_suspect_bulges, shipped_mass_model, shows_chest
 
 #: The lowest score that is reported by default. It gives about one false positive a scan.
 DEFAULT_MIN_SCORE = shipped("nodules/detection", "appearance").threshold
@@ -52,7 +55,7 @@ class Detector:
     ) -> tuple[np.ndarray, list[Nodule]]:
         """The lungs and their nodules, as in `detect_nodules`. Finding both at once shares the bulges."""
         check_min_score(min_score)
-        scan.require_hu()
+        scan.require_calibration()
         survey = self._survey(scan, lungs)
         lungs, bulges, _ = survey
         seeds = [*blob_seeds(scan, lungs, self.sieve, self.appearance), *bulge_seeds(bulges, lungs)]
@@ -72,7 +75,9 @@ class Detector:
         lungs = scan.as_labels(lungs)
         if not lungs.any():
             raise InputError("lungs: the mask is empty. Leave it out to have the lungs segmented.")
-        anatomy = anatomy_of(scan)
+        # A crop has no anatomy, and neither has a scan without air in its lungs.
+        aerated = find_aerated(scan) if shows_chest(scan) else None
+        anatomy = find_anatomy(aerated) if aerated else None
         return Survey(lungs, find_suspect_bulges(scan, anatomy, self.masses) if anatomy else [], anatomy)
 
     def _with_seed(self, scan: Scan, survey: Survey, findings: list[Nodule], seed: Seed) -> list[Nodule]:
@@ -80,7 +85,7 @@ class Detector:
         box, mask = self.outliner.outline(scan, seed.scan_index, seed.radius_mm)
         if is_normal_anatomy(scan, survey, seed, box, mask):
             return findings
-        box, mask = trimmed_to_lungs(scan, survey.anatomy, box, mask)
+        box, mask = trimmed_to_lungs(scan, lambda: survey.anatomy, box, mask)
         label = label_near(scan, survey.lungs, seed.scan_index[None], seed.radius_mm / RADIUS_PER_SIGMA)[0]
         side = side_of(scan, survey.lungs, seed.scan_index, label)
         new = measure_nodule(scan, box, mask, seed.score, side, self.types)
@@ -101,6 +106,7 @@ def check_min_score(min_score: float | None) -> None:
         raise InputError(f"min_score is {min_score}. Give a detection score from 0 to 1.")
 
 
+@checks_types
 def detect_nodules(
     scan: Scan, lungs: np.ndarray | None = None, min_score: float | None = None
 ) -> list[Nodule]:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctlung._types import checks_types
 from ctlung.errors import InputError
 from ctlung.features.patch import checked_region
 from ctlung.features.sets import SETS, GlcmSettings, Measurement, sets_of
@@ -93,6 +94,7 @@ class MalignancyModel:
 ModelChoice: TypeAlias = str | os.PathLike[str] | Model | MalignancyModel | None
 
 
+@checks_types
 def load_malignancy_model(model: ModelChoice = None) -> MalignancyModel:
     """Load and check a model once, for many nodules. ``model`` is as in `predict_malignancy`.
 
@@ -164,6 +166,7 @@ def _malignant_index(name: str, model: Model) -> int:
     )
 
 
+@checks_types
 def malignancy_features(scan: Scan, mask: ArrayLike, model: ModelChoice = None) -> dict[str, float]:
     """Measure a nodule as a malignancy model needs it. The arguments are those of `predict_malignancy`.
 
@@ -178,10 +181,11 @@ def malignancy_features(scan: Scan, mask: ArrayLike, model: ModelChoice = None) 
     chosen = load_malignancy_model(model)
     if not isinstance(scan, Scan):
         raise InputError(f"scan is a {type(scan).__name__}. Give a Scan, as from ctlung.load_scan.")
-    scan.require_hu()
+    scan.require_calibration()
     return chosen.measure(scan, mask)
 
 
+@checks_types
 def predict_malignancy(scan: Scan, mask: ArrayLike, model: ModelChoice = None) -> float:
     """The probability that radiologists would call a nodule suspicious. It is no diagnosis.
 
@@ -215,6 +219,7 @@ def predict_malignancy(scan: Scan, mask: ArrayLike, model: ModelChoice = None) -
     return explain_malignancy(scan, mask, model)[0]
 
 
+@checks_types
 def explain_malignancy(scan: Scan, mask: ArrayLike, model: ModelChoice = None) -> tuple[float, list[Driver]]:
     """Score a nodule as `predict_malignancy` does, and say what drove the score.
 

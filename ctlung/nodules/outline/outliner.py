@@ -5,16 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctlung._checks import require_range
+from ctlung._checks import are_numbers, require_range
 from ctlung._threads import serial_blas
+from ctlung._types import checks_types
 from ctlung.boxes import Box, corner_of, shape_of, tightened
 from ctlung.errors import InputError
 from ctlung.imaging.resampling import fullest_voxels, linear_weights
 from ctlung.learning.shipped import Predictor, shipped
 from ctlung.nodules.interior import with_cavity_filled
+from ctlung.nodules.outline.pointing import Surroundings
 from ctlung.nodules.outline.shell import Shell, shell_of, voxel_features
 from ctlung.nodules.outline.surface import FIRST_RADIUS_MM, RADIUS_RANGE_MM, fit_surface
-from ctlung.nodules.outline.trimming import anatomy_of, may_need_trimming, trimmed_to_lungs
+from ctlung.nodules.outline.trimming import trimmed_to_lungs
 from ctlung.scan import Scan
 from ctlung.segmentation.morphology import largest_piece
 
@@ -41,9 +43,13 @@ class Outliner:
         return cls(shipped("nodules/outline", "outline_rays"), shipped("nodules/outline", "outline_voxels"))
 
     def outline_from_point(
-        self, scan: Scan, index: np.ndarray, diameter_mm: float | None
+        self,
+        scan: Scan,
+        index: np.ndarray,
+        diameter_mm: float | None,
+        surroundings: Surroundings | None = None,
     ) -> tuple[Box, np.ndarray]:
-        """As `segment_nodule`, but from a fractional index, and giving the tight box and its mask."""
+        """The tight box and the mask of `segment_nodule`, from a fractional index that is taken on trust."""
         # The networks start from tissue, and would outline a bit of a cavity's wall.
         filled = with_cavity_filled(scan, index)
         if diameter_mm is None:
@@ -53,10 +59,7 @@ class Outliner:
             box, mask = self.outline(
                 filled, index, diameter_mm / 2, (least * diameter_mm / 2, most * diameter_mm / 2)
             )
-        # Finding the anatomy takes many times as long as an outline, so it is done only when needed.
-        if may_need_trimming(scan, box, mask):
-            return trimmed_to_lungs(scan, anatomy_of(scan), box, mask)
-        return box, mask
+        return trimmed_to_lungs(scan, (surroundings or Surroundings(scan)).anatomy, box, mask)
 
     @serial_blas()
     def outline(
@@ -97,6 +100,7 @@ def _inside_fractions(margins: np.ndarray, shell: Shell) -> np.ndarray:
     return inside.reshape(voxels_and_parts).mean(axis=(1, 3, 5))
 
 
+@checks_types
 def segment_nodule(scan: Scan, point_mm: ArrayLike, diameter_mm: float | None = None) -> np.ndarray:
     """Outline a nodule or mass as the consensus of LIDC's readers would, from any point inside it.
 
@@ -104,8 +108,8 @@ def segment_nodule(scan: Scan, point_mm: ArrayLike, diameter_mm: float | None = 
     ----------
     scan : Scan
     point_mm : array_like
-        DICOM patient (x, y, z). The point is taken to be in a nodule or in its cavity: that is not checked.
-        For a mass on the wall or the hilum, point near its middle.
+        DICOM patient (x, y, z). The point lies in a nodule or in its cavity. For a mass on the wall or the
+        hilum, point near its middle.
     diameter_mm : float, optional
         About how wide it is, from 2 to 140 mm. This keeps the outline from settling on a part of the lesion
         or running on into what it touches. It still follows the image, so its diameter may differ.
@@ -115,13 +119,19 @@ def segment_nodule(scan: Scan, point_mm: ArrayLike, diameter_mm: float | None = 
     ndarray of bool
         On the scan's grid; one piece, never empty.
 
+    Raises
+    ------
+    InputError
+        If the point is plainly not in a lung: in air, the liver or the chest wall. One in normal lung or on a
+        vessel still gets an outline.
+
     References
     ----------
     The outlines that it learned from are those of Armato et al., Medical Physics, 2011 (LIDC-IDRI),
     and Bakr et al., Scientific Data, 2018 (NSCLC-Radiogenomics).
     """
-    scan.require_hu()
-    if np.shape(point_mm) != (3,):
+    scan.require_calibration()
+    if not are_numbers(point_mm, (3,)):
         raise InputError(f"point_mm={point_mm!r}: give one point as (x, y, z) in millimetres.")
     index, last = scan.to_index(point_mm), np.subtract(scan.hu.shape, 1)
     if not np.all((index >= -0.5) & (index <= last + 0.5)):
@@ -132,4 +142,7 @@ def segment_nodule(scan: Scan, point_mm: ArrayLike, diameter_mm: float | None = 
         )
     if diameter_mm is not None:
         require_range("diameter_mm", diameter_mm, *_HINT_RANGE_MM)
-    return scan.paste(*Outliner.shipped().outline_from_point(scan, np.clip(index, 0, last), diameter_mm))
+    index, surroundings = np.clip(index, 0, last), Surroundings(scan)
+    box, mask = Outliner.shipped().outline_from_point(scan, index, diameter_mm, surroundings)
+    surroundings.require_nodule(index, box, mask, diameter_mm)
+    return scan.paste(box, mask)

@@ -3,13 +3,13 @@
 The numbers here act after the models, and can be changed without training again.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ctlung.boxes import Box, grown, margin_voxels, reframed, tightened
 from ctlung.scan import Scan
-from ctlung.segmentation.aerated import find_aerated
-from ctlung.segmentation.anatomy.chest import Anatomy, find_anatomy, is_beyond_lungs
-from ctlung.segmentation.masses import shows_chest
+from ctlung.segmentation.anatomy.chest import Anatomy, is_beyond_lungs
 from ctlung.segmentation.morphology import binary_dilation, largest_piece
 
 # The labels are too coarse to improve a smaller outline.
@@ -20,13 +20,7 @@ _RIM_MM, _ATTACHED_ABOVE_HU, _MIN_ATTACHED_FRACTION = 3.0, -150, 0.1
 _MAX_CUT_FRACTION = 0.6
 
 
-def anatomy_of(scan: Scan) -> Anatomy | None:
-    """None for a crop, or for a scan without lung."""
-    aerated = find_aerated(scan) if shows_chest(scan) else None
-    return find_anatomy(aerated) if aerated else None
-
-
-def may_need_trimming(scan: Scan, box: Box, mask: np.ndarray) -> bool:
+def _may_need_trimming(scan: Scan, box: Box, mask: np.ndarray) -> bool:
     """Whether an outline is large, and lies broadly against other tissue."""
     if scan.size_of(box, mask).diameter_mm < _MIN_DIAMETER_MM:
         return False
@@ -37,10 +31,13 @@ def may_need_trimming(scan: Scan, box: Box, mask: np.ndarray) -> bool:
 
 
 def trimmed_to_lungs(
-    scan: Scan, anatomy: Anatomy | None, box: Box, mask: np.ndarray
+    scan: Scan, find_anatomy: Callable[[], Anatomy | None], box: Box, mask: np.ndarray
 ) -> tuple[Box, np.ndarray]:
-    """The tight box and the mask of what is left: one piece, and never empty."""
-    if anatomy is None or not may_need_trimming(scan, box, mask):
+    """The tight box and the mask of what is left: one piece, and never empty.
+
+    Finding the anatomy takes many times as long as an outline, so it is asked for only when it is needed.
+    """
+    if not _may_need_trimming(scan, box, mask) or (anatomy := find_anatomy()) is None:
         return box, mask
     is_cut = is_beyond_lungs(anatomy.labels_in(box))
     if is_cut[mask].mean() > _MAX_CUT_FRACTION:

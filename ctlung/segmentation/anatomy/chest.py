@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctlung._threads import serial_blas
+from ctlung._types import checks_types
 from ctlung.boxes import Box, bounding_box
 from ctlung.scan import Scan
 from ctlung.segmentation.aerated import Aerated, require_aerated
@@ -58,6 +59,7 @@ def is_beyond_lungs(labels: np.ndarray) -> np.ndarray:
     return (labels != 0) & (labels != HILAR_VESSEL)
 
 
+@checks_types
 def segment_anatomy(scan: Scan) -> np.ndarray:
     """Label the structures that bulge into the lungs, and that can pass for a mass.
 
@@ -76,7 +78,7 @@ def segment_anatomy(scan: Scan) -> np.ndarray:
     InputError
         If the scan shows no lung, or its values are not Hounsfield units.
     """
-    scan.require_hu()
+    scan.require_calibration()
     anatomy = find_anatomy(require_aerated(scan))
     blocks = anatomy.aerated
     box = tuple(

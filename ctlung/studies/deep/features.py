@@ -12,9 +12,9 @@ from ctlung.deep.cache import Maps, extract_maps
 from ctlung.deep.requirements import require_torch
 from ctlung.errors import InputError
 from ctlung.inputs.cases import Cases
-from ctlung.inputs.options import LoadOptions
 from ctlung.inputs.search import FoundImages
 from ctlung.io.files import PathLike
+from ctlung.io.options import LoadOptions
 from ctlung.learning.model import Model
 from ctlung.studies.deep.tiles import Tile, TileSequence, read_tiles, require_input_kind, with_digests
 

@@ -7,6 +7,7 @@ from typing import Unpack
 import numpy as np
 
 from ctlung._checks import require_range
+from ctlung._types import checks_types
 from ctlung.deep.requirements import require_torch
 from ctlung.deep.tiles import DEFAULT_BACKBONE
 from ctlung.errors import InputError
@@ -49,6 +50,7 @@ class _NetworkOptions:
     batch_size: int | None = None
 
 
+@checks_types
 def study_deep(
     source: Source,
     *,

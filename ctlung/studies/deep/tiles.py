@@ -14,9 +14,11 @@ from ctlung.boxes import Box, bounding_box
 from ctlung.deep.tiles import nodule_tile, to_tile
 from ctlung.errors import InputError
 from ctlung.inputs.cases import CASE_FACTS, Cases
-from ctlung.inputs.options import LoadOptions, refuse_options
-from ctlung.inputs.regions import MarkedImage, Problem, Region, Unmarked
+from ctlung.inputs.options import refuse_options
+from ctlung.inputs.problems import Roots
+from ctlung.inputs.regions import MarkedImage, Region, Unmarked
 from ctlung.inputs.search import FoundImages
+from ctlung.io.options import LoadOptions
 from ctlung.io.pictures import load_picture
 from ctlung.scan import Scan
 from ctlung.studies.options import StudyOptions
@@ -124,7 +126,11 @@ def with_digests(cases: Cases, skip_unreadable: bool = False) -> Cases:
                 results.append(result)
                 step()
     paths = zip(cases.table["path"], results, strict=True)
-    problems = [Problem(path, "", str(result)) for path, result in paths if isinstance(result, InputError)]
+    problems = [
+        Roots(cases.root).problem(path, "", str(result))
+        for path, result in paths
+        if isinstance(result, InputError)
+    ]
     if problems and (not skip_unreadable or len(problems) == len(tiles)):
         (path, _, reason), *others = problems
         names = ", ".join(problem.path for problem in others[:_MAX_NAMED])

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 import pandas as pd
 
+from ctlung._text import folded
 from ctlung.analysis.layout import FACTS
 from ctlung.errors import InputError
 from ctlung.features.sets import SETS
@@ -53,7 +54,7 @@ def feature_columns(
 def _matches(name: str, patterns: Sequence[str]) -> bool:
     return any(
         (column_key(name) == column_key(pattern) and "*" not in pattern)
-        or fnmatchcase(column_key(name), pattern.casefold())
+        or fnmatchcase(column_key(name), folded(pattern))
         for pattern in patterns
     )
 

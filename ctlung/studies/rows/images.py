@@ -9,8 +9,10 @@ from ctlung.batch.progress import progress
 from ctlung.batch.runner import Failure, run_jobs
 from ctlung.errors import InputError
 from ctlung.inputs.cases import CASE_FACTS, Cases
-from ctlung.inputs.regions import MarkedImage, Problem, Region
+from ctlung.inputs.problems import Problem
+from ctlung.inputs.regions import MarkedImage, Region
 from ctlung.inputs.search import FoundImages
+from ctlung.io.listing import describe_passed_over
 
 RegionsOf = Callable[[MarkedImage], Iterable[Region | Problem]]
 
@@ -40,7 +42,7 @@ def read_images(found: FoundImages, maker: RowMaker, workers: int | None, descri
     for image in found.images:
         result = results[image]
         if isinstance(result, Failure):
-            problems.append(Problem(image.path, "", result.reason))
+            problems.append(image.problem("", result.reason))
         else:
             own_rows, own_problems = result
             rows += own_rows
@@ -58,4 +60,5 @@ def image_cases(
         )
     table = pd.DataFrame(rows, columns=[*CASE_FACTS, *columns]).astype({"diameter_mm": float})
     row_kind = "marked regions of CT scans" if found.are_scans else "pictures"
-    return Cases(found.root, table, row_kind, failures=tuple(problems))
+    notes = tuple(filter(None, [describe_passed_over(found.passed_over)]))
+    return Cases(found.root, table, row_kind, notes=notes, failures=tuple(problems))

@@ -6,12 +6,21 @@ from functools import partial
 from typing import Any
 
 from ctlung.errors import InputError
-from ctlung.features.sets import SETS, GlcmSettings, Measurement, chosen_sets, require_hu_for, sets_of
+from ctlung.features.sets import (
+    SETS,
+    GlcmSettings,
+    Measurement,
+    chosen_sets,
+    require_calibration_for,
+    sets_of,
+)
 from ctlung.inputs.cases import Cases, some_of
-from ctlung.inputs.options import SETS_WITH_LEVELS, LoadOptions, MarkOptions, given, refuse_options
-from ctlung.inputs.regions import MarkedImage, Problem, Region
+from ctlung.inputs.options import SETS_WITH_LEVELS, MarkOptions, given, refuse_options
+from ctlung.inputs.problems import Problem
+from ctlung.inputs.regions import MarkedImage, Region
 from ctlung.inputs.search import FoundImages
 from ctlung.inputs.slices import labelled_slices, with_folder_labels
+from ctlung.io.options import LoadOptions
 from ctlung.studies.options import StudyOptions
 from ctlung.studies.rows.columns import feature_columns, with_features
 from ctlung.studies.rows.images import RegionsOf, RowMaker, read_images
@@ -137,10 +146,12 @@ class _Measuring:
         return read_images(found, maker, self.workers, "Measuring")
 
     def _regions_of(self, image: MarkedImage) -> Iterable[Region | Problem]:
-        return image.regions(self.loading, unmarked="nodule", check=partial(require_hu_for, sets=self.sets))
+        return image.regions(
+            self.loading, unmarked="nodule", check=partial(require_calibration_for, sets=self.sets)
+        )
 
     def _slices_of(self, image: MarkedImage) -> Iterable[Region]:
-        return labelled_slices(image, self.loading, partial(require_hu_for, sets=self.sets))
+        return labelled_slices(image, self.loading, partial(require_calibration_for, sets=self.sets))
 
     def _values_of(self, image: MarkedImage, region: Region) -> Iterable[float]:
         return Measurement(region.image, region.mask, self.glcm).features(self.sets).values()

@@ -6,11 +6,12 @@ from typing import Protocol, TypeAlias
 from ctlung.inputs.cases import Cases
 from ctlung.inputs.groups import ungrouped, with_groups
 from ctlung.inputs.labels import classes_of, with_labels
-from ctlung.inputs.options import LabelOptions, LoadOptions, MarkOptions, given, names_in, refuse_options
+from ctlung.inputs.options import LabelOptions, MarkOptions, given, names_in, refuse_options
 from ctlung.inputs.path_tables import read_path_table
 from ctlung.inputs.search import FoundImages, find_images
 from ctlung.inputs.spreadsheet import Source, is_table, read_spreadsheet
 from ctlung.io.files import PathLike
+from ctlung.io.options import LoadOptions
 from ctlung.studies.options import StudyOptions
 
 # Images that are listed but not yet read, or a table's rows.
@@ -40,7 +41,7 @@ def read_study(source: Source, reader: Reader, options: StudyOptions) -> tuple[C
         for file in filter(None, files):
             read_path_table(file, column)
     found = find_input(source, options.marks)
-    found_test = None if second.test is None else find_input(second.test, MarkOptions())
+    found_test = None if second.test is None else _find_second(second.test, options.marks)
     require_scans_for(options.loading, found, found_test)
     _require_patients(found, labelling)
 
@@ -61,7 +62,19 @@ def find_input(source: Source, marks: MarkOptions) -> Found:
         table = read_spreadsheet(source)
         refuse_for_table(given(marks), table)
         return table
-    return find_images(source, marks)
+    return find_images(source, marks, one_kind=True)
+
+
+def _find_second(source: Source, marks: MarkOptions) -> Found:
+    """A second collection has its marks under it. If those are masks, the same regions are chosen."""
+    found = find_input(source, MarkOptions())
+    if (
+        marks.region_patterns
+        and isinstance(found, FoundImages)
+        and any(image.masks for image in found.images)
+    ):
+        return find_input(source, MarkOptions(regions=marks.regions))
+    return found
 
 
 def refuse_for_table(options: Mapping[str, object], table: Cases) -> None:

@@ -6,7 +6,7 @@ import pytest
 import SimpleITK as sitk
 
 from ctlung import Acquisition, InputError, Scan, load_scan
-from ctlung.io.dicom.writer import save_dicom
+from ctlung.io.dicom.writing.ct import save_dicom
 from tests.io.series import renumbered, save
 
 

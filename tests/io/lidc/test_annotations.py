@@ -6,8 +6,8 @@ import SimpleITK
 from skimage.measure import points_in_poly
 
 from ctlung import InputError, load_mask, load_scan
-from ctlung.io import load_annotations
-from ctlung.io.lidc.polygons import enclosed
+from ctlung.io import AnnotatedNodule, Reading, load_annotations
+from ctlung.io.marks.polygons import enclosed
 from tests.io.series import save
 
 
@@ -153,3 +153,14 @@ def test_luna16_files_take_annotations_but_converted_ones_do_not(phantom, tmp_pa
     assert found.nodules[0].center_mm == pytest.approx(expected.nodules[0].center_mm)
     with pytest.raises(InputError, match="DICOM series"):
         load_annotations(load_scan(converted), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("given", "calcification", "internal_structure", "margin"),
+    [((1, 4, 4, 1), 4, 1, 2.5), ((2, 2, 3, 4), 2, 2, 2.5)],
+)
+def test_categories_get_a_value_that_a_reader_gave(given, calcification, internal_structure, margin):
+    names = ("calcification", "internal_structure", "margin")
+    readings = [Reading(1, "", dict.fromkeys(names, value), (), (), np.ones(1)) for value in given]
+    ratings = AnnotatedNodule(tuple(readings), (), np.ones(1), (0, 0, 0), 1).ratings
+    assert [ratings[name] for name in names] == [calcification, internal_structure, margin]

@@ -75,6 +75,6 @@ def test_segments_that_overlap_load_whole_but_not_as_labels(phantom, tmp_path):
     scan = load_scan(tmp_path / "ct")
     for label, mask in enumerate(masks, 1):
         assert np.array_equal(load_mask(tmp_path / "seg", scan, label), mask)
-    assert np.array_equal(load_mask(tmp_path / "seg", scan), np.any(masks, axis=0))
+    assert np.array_equal(load_mask(tmp_path / "seg", scan, "*"), np.any(masks, axis=0))
     with pytest.raises(InputError, match="segments overlap"):
         load_labels(tmp_path / "seg", scan)

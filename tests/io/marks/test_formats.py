@@ -6,6 +6,7 @@ import pytest
 
 from ctlung import InputError, load_mask, load_scan, save_mask
 from ctlung.io import load_labels, marks, save_seg
+from ctlung.io.files import File
 from ctlung.io.marks.formats import is_mask_file, mask_formats
 from tests.io.examples import two_labels, write
 from tests.io.series import save
@@ -14,16 +15,17 @@ from tests.io.series import save
 NPY_FORMAT = '''\
 """Masks saved by ``numpy.save``, indexed like ``scan.hu``."""
 
-from pathlib import Path
-
 import numpy as np
 
+from ctlung.io.files import File, opened
 from ctlung.io.marks.formats import MaskFormat
+from ctlung.io.marks.segments import Segment, segments_in
 from ctlung.scan import Scan
 
 
-def read_npy(path: Path, scan: Scan) -> list[np.ndarray]:
-    return [np.load(path, allow_pickle=False)]
+def read_npy(file: File, scan: Scan) -> list[Segment]:
+    with opened(file) as stream:
+        return segments_in(np.load(stream, allow_pickle=False), scan)
 
 
 FORMAT = MaskFormat("NumPy", read_npy, suffixes=(".npy",))
@@ -49,14 +51,14 @@ def labels(scan, phantom):
 
 def test_an_unknown_format_is_refused_with_the_known_ones(scan, labels, tmp_path):
     np.save(tmp_path / "m.npy", labels)
-    assert not is_mask_file(tmp_path / "m.npy")
+    assert not is_mask_file(File(str(tmp_path / "m.npy")))
     with pytest.raises(InputError, match=r"is not a mask.*DICOM SEG, NIfTI"):
         load_mask(tmp_path / "m.npy", scan)
 
 
 def test_a_new_format_is_loaded(npy_format, scan, labels, tmp_path):
     np.save(tmp_path / "m.npy", labels.astype(float))
-    assert is_mask_file(tmp_path / "m.npy")
+    assert is_mask_file(File(str(tmp_path / "m.npy")))
     assert np.array_equal(load_mask(tmp_path / "m.npy", scan, label=2), labels == 2)
     assert load_labels(tmp_path / "m.npy", scan).dtype == np.uint8
 
@@ -90,12 +92,12 @@ def test_a_new_format_is_found_and_paired(npy_format, scan, labels, tmp_path, ru
 
 
 def test_which_files_could_be_masks(phantom, labels, tmp_path):
-    save(phantom.slices(), tmp_path, "IM{}")
+    save(phantom.slices(), tmp_path, "IM{}.dcm")
     scan = load_scan(tmp_path)
     save_seg(labels, scan, tmp_path / "SEG1")
     save_mask(labels, scan, tmp_path / "a.mhd")
     for name in ("b.NII.GZ", "c.png", "cut_off.dcm", "notes.txt"):
         (tmp_path / name).touch()
-    found = {file.name for file in tmp_path.iterdir() if is_mask_file(file)}
+    found = {file.name for file in tmp_path.iterdir() if is_mask_file(File(str(file)))}
     assert found == {"SEG1", "a.mhd", "b.NII.GZ", "c.png", "cut_off.dcm"}
     assert np.array_equal(load_labels(tmp_path / "SEG1", scan), labels)

@@ -23,8 +23,8 @@ def test_a_mask_may_differ_by_rounding_only(phantom, scan, tmp_path):
     image.SetOrigin(phantom.origin + 0.01)
     assert load_mask(write(image, tmp_path / "m.nrrd"), scan).any()
     image.SetOrigin(phantom.origin + np.array([0.7, 0, 0]))
-    for wrong in (image, scan.to_sitk(scan.hu > 0)[:-1]):
-        with pytest.raises(InputError, match=r"Mask: 20 x 40 x 4[78] .* Scan: 20 x 40 x 48"):
+    for wrong in (image, scan.to_sitk(scan.hu > 0)[::2]):
+        with pytest.raises(InputError, match=r"Mask: 20 x 40 x (48|24) .* Scan: 20 x 40 x 48"):
             load_mask(write(wrong, tmp_path / "m.nrrd"), scan)
     with pytest.raises(InputError, match="not a mask"):
         load_mask(write(scan.to_sitk(), tmp_path / "ct.nrrd"), scan)

@@ -2,7 +2,7 @@ import pytest
 import SimpleITK
 
 from ctlung import feature_table
-from ctlung.inputs.pairing import Names, is_named_as_mask, is_role_folder
+from ctlung.inputs.marks.names import Names, is_named_as_mask, is_role_folder
 from ctlung.io import find_scans
 from tests.io.examples import two_labels, write
 

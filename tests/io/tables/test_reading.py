@@ -140,3 +140,8 @@ def test_the_first_column_tells_apart_the_rows_of_one_subject(tmp_path):
 def test_an_unclosed_quote_in_a_long_file_is_named_by_its_row(saved):
     with pytest.raises(InputError, match="quote opens in row 3"):
         read(saved('patient_id,x_mm\na,1\n"b,2\n' + "c,3\n" * 50_000))
+
+
+def test_units_and_totals_are_no_rows(tmp_path):
+    (tmp_path / "t.csv").write_text("path,size,density\n,(mm),HU\nmean,1,2\nb,3,4\n\nTotal,4,6\nMean:,2,3\n")
+    assert read_feature_table(tmp_path / "t.csv").to_numpy().tolist() == [["mean", 1, 2], ["b", 3, 4]]

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from ctlung import InputError
-from ctlung.io.atomic import atomic_file, own_files
+from ctlung.io.atomic import atomic_file
+from ctlung.io.ownership import own_files
 from ctlung.io.tables.reading import read_feature_table
 from ctlung.io.tables.writing import save_table
 

@@ -8,9 +8,10 @@ from pydicom import Dataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, DeflatedExplicitVRLittleEndian, ExplicitVRLittleEndian, generate_uid
 from pydicom.valuerep import format_number_as_ds
 
+from ctlung._types import checks_types
 from ctlung.errors import InputError
 from ctlung.io.files import PathLike
-from ctlung.io.geometry import Grid
+from ctlung.io.grids.geometry import Grid
 from ctlung.scan import Acquisition, Scan
 
 _STORED = np.iinfo(np.int16)
@@ -30,6 +31,7 @@ _EMPTY = (
 )
 
 
+@checks_types
 def save_dicom(
     scan: Scan,
     folder: PathLike,

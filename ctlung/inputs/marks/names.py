@@ -6,15 +6,19 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Generic, TypeVar
 
+from ctlung._text import folded
 from ctlung.io.marks.formats import mask_suffix
 from ctlung.io.marks.words import hints_at_mask, is_mask_word
 from ctlung.io.pictures import PICTURE_SUFFIXES
+from ctlung.io.tables.points import MARKUPS_SUFFIXES
 from ctlung.io.volumes.names import volume_suffix
 
 Image = TypeVar("Image")
 
 _IMAGE_WORD = re.compile(r"(image|img|ct|scan|vol|volume|dicom)s?(tr|ts)?")
-_FINDING_WORD = re.compile(r"(nodule|lesion|tumou?r|reader|rater)s?")
+_FINDING_WORD = re.compile(
+    r"(nodule|lesion|tumou?r|reader|rater|rad|radiologist|obs|observer|annotator|expert|point|markup)s?"
+)
 _LETTERS = re.compile(r"[^\W\d_]+")
 _WORD = re.compile(rf"{_LETTERS.pattern}|\d+|/")
 # nnU-Net ends an image's name, but not its mask's, with the channel.
@@ -25,13 +29,14 @@ def stem(path: str) -> str:
     """A path without the ending of an image or mask format. Other dots, as in a UID, stay."""
     suffix = PurePosixPath(path).suffix.lower()
     if suffix not in (*PICTURE_SUFFIXES, ".dcm", ".zip"):
-        suffix = mask_suffix(path) or volume_suffix(path)
+        markups = next(filter(path.lower().endswith, MARKUPS_SUFFIXES), "")
+        suffix = mask_suffix(path) or volume_suffix(path) or markups
     return path[: -len(suffix)] if suffix else path
 
 
 def _words(name: str) -> list[str]:
     """The runs of letters, the runs of digits and the slashes of a name, in lower case."""
-    return _WORD.findall(name.casefold())
+    return _WORD.findall(folded(name))
 
 
 def _identity(words: Iterable[str]) -> tuple[str, ...]:

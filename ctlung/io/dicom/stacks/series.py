@@ -1,20 +1,26 @@
-"""Sort DICOM headers into stacks, setting aside copies and scouts and tracing damaged files."""
+"""Sort DICOM headers into stacks, setting aside copies, scouts and what only looks like CT."""
 
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ctlung.io.dicom.frames import Frame, heights_of, normal_of
-from ctlung.io.dicom.header import NOT_DICOM, Header
-from ctlung.io.dicom.splitting import MAX_STRAYS, are_copies, by_geometry, by_pass, by_position, grouped
-from ctlung.io.dicom.stack import Stack
+from ctlung.io.dicom.header import Header
+from ctlung.io.dicom.kinds import UNUSABLE_CAPTURE
+from ctlung.io.dicom.stacks.splitting import (
+    MAX_STRAYS,
+    are_copies,
+    by_geometry,
+    by_pass,
+    by_position,
+    grouped,
+)
+from ctlung.io.dicom.stacks.stack import Stack
 from ctlung.io.files import File
-from ctlung.io.spacing import usual_step
+from ctlung.io.grids.spacing import usual_step
 
 _MAX_NAMED_IN_NOTES = 5
 # Of the angle between an image's normal and the stack's, or the patient's long axis.
@@ -22,12 +28,8 @@ _MIN_PARALLEL_COSINE = 0.9
 _MAX_UPRIGHT_COSINE = 0.1
 # A slice that a stack lacks lies one or two steps from the nearest one that it has.
 _MISSING_SLICE_STEPS = (0.5, 2.5)
-_MIN_GAP_STEPS = 1.5
 # Up to one position in so many may be repeated with other pixels before the series is refused.
 _POSITIONS_PER_REPEAT = 10
-# The files of one series differ in size by less than this fraction.
-_FILE_SIZE_TOLERANCE = 0.02
-_HASH_OR_NUMBER = re.compile(r"[0-9a-f]{8,}|\d+")
 
 
 @dataclass
@@ -44,7 +46,10 @@ class Series:
 
 
 def sort_series(headers: Sequence[Header], passed_over: dict[File, str]) -> list[Series]:
-    """The CT stacks among ``headers``. Files that belong to none are added to ``passed_over``."""
+    """The CT series among ``headers``. Files that are no slices of one are added to ``passed_over``.
+
+    Files too damaged to name their series are left to `trace_damage`.
+    """
     passed_over.update({header.file: header.passed_over for header in headers if header.passed_over})
     non_slices = defaultdict(list)
     for header in headers:
@@ -52,16 +57,43 @@ def sort_series(headers: Sequence[Header], passed_over: dict[File, str]) -> list
             non_slices[header.series_uid].append(header)
     slices = [header for header in headers if header.frames or (header.fault and header.names_ct_series)]
     found: list[Series] = []
-    for members in grouped(
-        slices, lambda header: (header.patient_id, header.series_uid or header.file.folder)
-    ):
+    for members in grouped(slices, _series_of):
         found += _split_series(members, non_slices[members[0].series_uid], passed_over)
     _drop_lone_scouts(found, passed_over)
+    return found + _account_for([header for header in headers if header.resembles_scan], found)
 
-    nameless = [header for header in headers if header.fault and not header.names_ct_series]
-    whole_uids = {header.uid for header in headers if header.frames and header.uid}
-    passed_over.update({header.file: "damaged copy" for header in nameless if header.uid in whole_uids})
-    return found + _trace([header for header in nameless if header.uid not in whole_uids], found, passed_over)
+
+def _series_of(header: Header) -> tuple[str, str]:
+    return header.patient_id, header.series_uid or header.file.folder
+
+
+def _account_for(lookalikes: list[Header], found: list[Series]) -> list[Series]:
+    """Note series that only look like CT on the stacks of their study, or else return them as unusable."""
+
+    def study_of(header: Header) -> tuple[str, str]:
+        return header.patient_id, header.study_uid
+
+    by_study = {study_of(same[0].header): same for same in grouped(found, lambda each: study_of(each.header))}
+    patients = {patient for patient, _ in by_study}
+    unusable = []
+    for header, *others in grouped(lookalikes, _series_of):
+        finding = f"{len(others) + 1} x {header.passed_over}"
+        beside = by_study.get(study_of(header), [])
+        # One or two captures beside a patient's scans are a report or a key image.
+        if (
+            header.passed_over == UNUSABLE_CAPTURE
+            and len(others) < MAX_STRAYS
+            and header.patient_id in patients
+        ):
+            continue
+        if not beside:
+            problem = f"{header.file.folder}: holds no CT to measure ({finding}). Export the original slices."
+            unusable.append(Series(header, None, problem))
+        for series in beside:
+            if series.stack and series.header.series_uid != header.series_uid:
+                note = f"Series {header.series_number or header.series_uid} was passed over ({finding})."
+                series.stack = replace(series.stack, notes=(*series.stack.notes, note))
+    return unusable
 
 
 def _split_series(
@@ -97,7 +129,7 @@ def _split_series(
         positions = by_position(part)
         repeat_problem, repeat_notes = _judge_repeats(positions, name)
         passed_over.update({frame.file: "repeated slice" for same in positions for frame in same[1:]})
-        stack = Stack(tuple(same[0] for same in positions), name, (*notes, *repeat_notes))
+        stack = Stack(tuple(same[0] for same in positions), name, (*header.notes, *notes, *repeat_notes))
         found.append(Series(header, stack, problem or repeat_problem))
     # A multi-frame file is in use if any of its frames is.
     for series in found:
@@ -163,72 +195,3 @@ def _drop_lone_scouts(found: list[Series], passed_over: dict[File, str]) -> None
         if is_upright and series.header.patient_id in scanned_patients:
             found.remove(series)
             passed_over.update({frame.file: "scout" for frame in series.frames})
-
-
-class _Neighbor(NamedTuple):
-    """A series, and what its files in one folder look like."""
-
-    series: Series
-    name_patterns: set[str]
-    min_file_bytes: int
-    max_file_bytes: int
-
-    def has_name_like(self, header: Header) -> bool:
-        return _name_pattern(header.file) in self.name_patterns
-
-    def has_size_like(self, header: Header) -> bool:
-        low, high = 1 - _FILE_SIZE_TOLERANCE, 1 + _FILE_SIZE_TOLERANCE
-        return low * self.min_file_bytes < header.file_bytes < high * self.max_file_bytes
-
-
-def _name_pattern(file: File) -> str:
-    return _HASH_OR_NUMBER.sub("0", file.name)
-
-
-def _trace(nameless: list[Header], found: list[Series], passed_over: dict[File, str]) -> list[Series]:
-    """Mark the series that files too damaged to name theirs belong to.
-
-    Returns an unusable series for each folder that has damaged CT files and no stack.
-    """
-    if not nameless:
-        return []
-    neighbors = _neighbors_by_folder(found, {header.file.folder for header in nameless})
-    orphans: dict[str, Series] = {}
-    for header in nameless:
-        beside = neighbors.get(header.file.folder, [])
-        owners = _likely_owners(header, beside)
-        for series in owners:
-            series.problem = series.problem or header.refusal
-        if header.is_ct and not beside:
-            orphans.setdefault(header.file.folder, Series(header, None, header.refusal))
-        elif not owners:
-            passed_over[header.file] = "not a scan" if header.fault == NOT_DICOM else "empty or unreadable"
-    return list(orphans.values())
-
-
-def _neighbors_by_folder(found: list[Series], folders: set[str]) -> dict[str, list[_Neighbor]]:
-    neighbors = defaultdict(list)
-    for series in found:
-        for frames in grouped(series.frames, lambda frame: frame.file.folder):
-            if (folder := frames[0].file.folder) in folders:
-                sizes = [frame.layout.file_bytes for frame in frames]
-                patterns = {_name_pattern(frame.file) for frame in frames}
-                neighbors[folder].append(_Neighbor(series, patterns, min(sizes), max(sizes)))
-    return neighbors
-
-
-def _likely_owners(header: Header, beside: list[_Neighbor]) -> list[Series]:
-    """The series in its folder that a damaged file is taken to be a slice of.
-
-    One that does not even show that it is CT counts if it is named like the slices, or if a slice is missing.
-    One that does not look like DICOM at all counts only if it has both their kind of name and their size.
-    """
-    if header.fault == NOT_DICOM:
-        return [near.series for near in beside if near.has_name_like(header) and near.has_size_like(header)]
-    with_gap = [near.series for near in beside if _has_gap(near.series.frames)]
-    return with_gap or [near.series for near in beside if header.is_ct or near.has_name_like(header)]
-
-
-def _has_gap(frames: Sequence[Frame]) -> bool:
-    heights_mm = heights_of(frames)
-    return len(heights_mm) > 2 and np.diff(heights_mm).max() > _MIN_GAP_STEPS * usual_step(heights_mm)

@@ -80,13 +80,16 @@ class Grid:
     def axial(self) -> "Grid":
         """The axial grid that holds all of this one."""
         grid = self.upright()
-        steps_mm = np.diag(grid.spacing_mm)[:, ::-1]
-        if not grid.skewed_axes().any():
-            return Grid(grid.shape, grid.origin_mm, steps_mm)
+        spacing_mm, skewed = grid.spacing_mm, grid.skewed_axes()
+        if not skewed.any():
+            return Grid(grid.shape, grid.origin_mm, np.diag(spacing_mm)[:, ::-1])
+        if not skewed[1:, 0].any():
+            # Axial slices that only slide sideways keep their heights, and are not blended with each other.
+            spacing_mm[0] = grid.steps_mm[0, 2]
         corners_mm = grid.corners_mm()
-        spans_voxels = np.ptp(corners_mm, axis=0)[::-1] / grid.spacing_mm
+        spans_voxels = np.ptp(corners_mm, axis=0)[::-1] / spacing_mm
         shape = tuple(math.ceil(span - _SPILL_VOXELS) + 1 for span in spans_voxels)
-        return Grid(shape, corners_mm.min(axis=0), steps_mm)
+        return Grid(shape, corners_mm.min(axis=0), np.diag(spacing_mm)[:, ::-1])
 
     def matches(self, other: "Grid") -> bool:
         """Whether this grid is the axial grid ``other``, up to rounding."""

@@ -12,7 +12,7 @@ from ctlung.io.dicom.frames import Frame, heights_of
 from ctlung.io.dicom.pixels import stored_images
 from ctlung.io.dicom.tags import STACK_LABELS
 from ctlung.io.files import Opener
-from ctlung.io.spacing import usual_step
+from ctlung.io.grids.spacing import usual_step
 
 Item = TypeVar("Item")
 

@@ -8,12 +8,13 @@ import numpy as np
 from ctlung.errors import InputError
 from ctlung.io.assembly import assemble_scan
 from ctlung.io.dicom.acquisition import read_acquisition
+from ctlung.io.dicom.compressed import require_decodable
 from ctlung.io.dicom.frames import Frame, heights_of, normal_of
 from ctlung.io.dicom.pixels import read_hu
-from ctlung.io.geometry import Grid, as_stored
+from ctlung.io.grids.geometry import Grid, as_stored
+from ctlung.io.grids.spacing import EvenSlices, even_slices, usual_step
 from ctlung.io.hounsfield import Rescale, combined, keeps_integers, rescale_note
 from ctlung.io.limits import check_volume_size
-from ctlung.io.spacing import EvenSlices, even_slices, usual_step
 from ctlung.scan import Planes, Scan
 
 # A lone slice has the thickness that it states if that lies in this range, and otherwise the default.
@@ -88,6 +89,8 @@ class Stack:
     def check(self, bridge_gaps: bool = False) -> None:
         """Raise `InputError` for whatever the headers show that cannot be repaired."""
         check_volume_size(self.grid.shape, self.name)
+        for syntax, bits_stored in {(frame.layout.syntax, frame.layout.bits_stored) for frame in self.frames}:
+            require_decodable(syntax, bits_stored, self.name)
         self._check_alignment()
         if len(self.frames) == 1 and self.grid.upright().skewed_axes().any():
             raise InputError(

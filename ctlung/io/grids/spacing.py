@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctlung.io.resampling import interpolate, store
+from ctlung.io.grids.resampling import interpolate, store
 
 # Two missing slices leave three steps.
 _MAX_GAP_STEPS = 3.5

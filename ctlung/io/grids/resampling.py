@@ -7,7 +7,7 @@ import operator
 import numpy as np
 
 from ctlung._threads import map_threads
-from ctlung.io.geometry import Grid
+from ctlung.io.grids.geometry import Grid
 from ctlung.io.limits import check_volume_size
 
 # Indices are rounded, so that a slice exactly on the edge does not fall outside.

@@ -1,0 +1,1 @@
+"""Give masks, contours and points to their scans, and choose among their regions."""
