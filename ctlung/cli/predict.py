@@ -1,13 +1,11 @@
 """``ctlung predict``."""
 
-from pathlib import Path
-
 from ctlung.cli.failures import report_failures
 from ctlung.cli.options import Input, Loading, Marks, OutputTable, Workers, keywords_of
 
 
 def predict(
-    model: Path,
+    model: str,
     path: Input,
     /,
     *,
@@ -16,12 +14,12 @@ def predict(
     loading: Loading | None = None,
     workers: Workers = None,
 ) -> int:
-    """Apply a model that a study wrote, and write path, label and a probability for each class.
+    """Apply a model, and write path, label and a probability for each class.
 
     Parameters
     ----------
     model
-        A study's model.npz.
+        A study's model.npz, or a shipped model: best, iteo or modular.
     path
         Scans with their marks, pictures, or a feature spreadsheet.
     """

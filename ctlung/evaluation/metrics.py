@@ -67,6 +67,7 @@ def classification_scores(
     *,
     classes: Sequence[Any] | None = None,
     positive: Any = None,
+    average: bool = False,
     resamples: int = 1000,
     seed: int = 0,
 ) -> Scores:
@@ -83,6 +84,8 @@ def classification_scores(
         In the order of the probabilities. By default the sorted labels.
     positive
         Which of two classes is positive. By default the second.
+    average
+        Give means over two classes, as is always done over more, because neither is positive.
 
     Returns
     -------
@@ -105,7 +108,8 @@ def classification_scores(
     if unknown := [name for name in dict.fromkeys(named) if name not in classes]:
         raise InputError(f"{unknown[0]!r} is not among the classes {classes}. Check its spelling.")
     codes = np.array([classes.index(label) for label in labels])
-    reported = [1 if positive is None else classes.index(positive)] if len(classes) == 2 else np.unique(codes)
+    has_positive = len(classes) == 2 and not average
+    reported = [1 if positive is None else classes.index(positive)] if has_positive else np.unique(codes)
 
     members = group_indices(groups, len(codes))
     count = members.max() + 1

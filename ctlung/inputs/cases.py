@@ -11,8 +11,19 @@ import pandas as pd
 from ctlung.inputs.problems import Problem
 from ctlung.io.tables.columns import ROW_IDENTIFIERS
 
-# What a row that was made from an image says about itself, before its features.
-CASE_FACTS = (*ROW_IDENTIFIERS, "series_uid", "mask", "diameter_mm")
+# What a row that was made from an image says about itself, before its features. Only a detected nodule
+# has a score, and copies of a region have the same content.
+CASE_FACTS = (
+    *ROW_IDENTIFIERS,
+    "series_uid",
+    "mask",
+    "x_mm",
+    "y_mm",
+    "z_mm",
+    "diameter_mm",
+    "score",
+    "content",
+)
 _MAX_NAMES_SHOWN = 5
 
 
@@ -37,6 +48,10 @@ class Cases:
         What could not be read.
     settings : mapping
         How the features were measured. It goes into the model.
+    own_columns : tuple of str
+        The columns of a user's table. Rows that were made from images have none.
+    labels_are_predicted : bool
+        Whether the table's own labels are what a model wrote.
     """
 
     root: Path
@@ -46,6 +61,12 @@ class Cases:
     notes: tuple[str, ...] = ()
     failures: tuple[Problem, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
+    own_columns: tuple[str, ...] = ()
+    labels_are_predicted: bool = False
+
+    @property
+    def is_of_images(self) -> bool:
+        return not self.own_columns
 
     @property
     def rows(self) -> np.ndarray:

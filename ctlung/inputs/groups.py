@@ -6,14 +6,14 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ctlung._text import folded
 from ctlung.errors import InputError
 from ctlung.inputs.cases import Cases
 from ctlung.inputs.path_tables import look_up
 from ctlung.io.files import PathLike
+from ctlung.io.tables.columns import patient_key
 
-# Among a few coarse features, equal rows are no sign of a copy.
-_MIN_FEATURES_OF_A_COPY = 5
+# A column whose name begins so holds further names of the rows' patients.
+TIE_PREFIX = "also named by "
 
 
 def with_groups(cases: Cases, groups: PathLike | None = None, independent: bool = False) -> Cases:
@@ -25,21 +25,39 @@ def with_groups(cases: Cases, groups: PathLike | None = None, independent: bool 
     """
     table = cases.table
     blank = [""] * len(table)
-    listed = blank if groups is None else look_up(cases, groups, "group")[0]
+    listed = blank
+    if groups is not None:
+        found = look_up(cases, groups, "group")
+        listed = found.values
+        cases = _with_patients(cases, found.patients)
+    cases = _with_patients(cases, table["listed_patient"].tolist() if "listed_patient" in table else blank)
     own = table["group"].tolist() if "group" in table else blank
-    patients = table["patient_id"].tolist()
-    if len(set(patients)) == 1 and patients[0] and (any(listed) or any(own) or independent):
+    patients = cases.table["patient_id"].tolist()
+    # One value for all names nobody.
+    others = [cases.table[name].tolist() for name in cases.table if name.startswith(TIE_PREFIX)]
+    others = [names for names in others if len(set(names) - {""}) > 1]
+    if len(set(patients)) == 1 and patients[0] and (any(listed) or any(own) or others or independent):
         cases = cases.noting(f"Every row has the patient ID {patients[0]}, so it was not used for splitting.")
         patients = blank
     unknown = [
-        path for path, *ties in zip(table["path"], patients, listed, own, strict=True) if not any(ties)
+        path
+        for path, *ties in zip(table["path"], patients, listed, own, *others, strict=True)
+        if not any(ties)
     ]
     if unknown and not independent:
         raise ungrouped(f"{groups}: gives no group" if groups else f"{cases.root}: names no patient", unknown)
-    ties = [[folded(name) for name in names] for names in (patients, listed, own)]
+    ties = [list(map(patient_key, names)) for names in (patients, listed, own, *others)]
     # One folder may hold the series of many patients.
     sources = [uid or path for uid, path in zip(table["series_uid"], table["path"], strict=True)]
     return cases.assign(group=_joined_groups([*ties, sources]))
+
+
+def _with_patients(cases: Cases, listed: list[str]) -> Cases:
+    """A table of labels or groups names the patient of a row that has none, and ties the others too."""
+    if not any(listed):
+        return cases
+    patients = [own or other for own, other in zip(cases.table["patient_id"], listed, strict=True)]
+    return cases.assign(patient_id=patients, **{f"{TIE_PREFIX}table {cases.table.shape[1]}": listed})
 
 
 def tied_by(cases: Cases, names: Sequence[str]) -> Cases:
@@ -51,8 +69,8 @@ def ungrouped(finding: str, paths: list[str]) -> InputError:
     """The refusal of rows that have no patient and no group."""
     return InputError(
         f"{finding} for {len(paths)} row(s), such as {paths[0]}, so one patient could be in both training "
-        "and test. Give --groups, a table with the columns path and group; or --independent, if no two rows "
-        "share a patient."
+        "and test. Give --groups, a table with the columns path and patient_id or group; or "
+        "--independent, if no two rows share a patient."
     )
 
 
@@ -66,24 +84,31 @@ def _joined_groups(ties: Sequence[Sequence[str]]) -> np.ndarray:
     for names in ties:
         first_row: dict[str, int] = {}
         edges += [(row, first_row.setdefault(name, row) if name else row) for row, name in enumerate(names)]
-    graph = coo_array((np.ones(len(edges)), np.transpose(edges)), shape=(count, count))
+    return linked(np.array(edges), count)
+
+
+def linked(pairs: np.ndarray, count: int) -> np.ndarray:
+    """A number for each of ``count`` items, equal for those that a chain of pairs of indices connects."""
+    graph = coo_array((np.ones(len(pairs)), pairs.T), shape=(count, count))
     return connected_components(graph, directed=False)[1]
 
 
-def without_seen(test: Cases, training: Cases) -> Cases:
-    """A second collection, less the patients and the rows that the first also holds."""
-    patients = {folded(patient) for patient in training.table["patient_id"]} - {""}
-    # One ID for all is what anonymising leaves, and names nobody.
-    if len(patients) > 1:
-        shared = np.array([folded(patient) in patients for patient in test.table["patient_id"]], bool)
-        test = test.without(shared, "of the test collection whose patient is in the training one")
-    rows = training.rows
-    if rows.shape[1] >= _MIN_FEATURES_OF_A_COPY and np.any(rows % 1 > 0):
-        seen = {row.tobytes() for row in np.nan_to_num(rows)}
-        copied = [row.tobytes() in seen for row in np.nan_to_num(test.rows)]
-        test = test.without(np.array(copied, bool), "of the test collection that repeat a training row")
-    if test.table.empty:
+def without_patients_of(test: Cases, training: Cases) -> Cases:
+    """A second collection, less the patients and series that the first also holds under any name."""
+
+    def names(cases: Cases, columns: list[str]) -> np.ndarray:
+        return cases.table[columns].fillna("").map(patient_key).to_numpy(str)
+
+    def columns(cases: Cases) -> list[str]:
+        # Each collection may number its cases from 1.
+        ties = [name for name in cases.table if name.startswith(TIE_PREFIX) and "case" not in name]
+        # One ID for all is what anonymising leaves, and names nobody.
+        return [name for name in ("patient_id", *ties) if cases is test or cases.table[name].nunique() > 1]
+
+    seen = set(names(training, [*columns(training), "series_uid"]).ravel()) - {""}
+    is_shared = np.array([not seen.isdisjoint(row) for row in names(test, [*columns(test), "series_uid"])])
+    if is_shared.all():
         raise InputError(
             f"{test.root}: all its patients are also in {training.root}. Test on other patients."
         )
-    return test
+    return test.without(is_shared, "of the test collection whose patient is in the training one")

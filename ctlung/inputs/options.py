@@ -57,6 +57,13 @@ class LabelOptions:
     groups: PathLike | None = None
     independent: bool = False
     classes: Sequence[str] | None = None
+    merge_classes: Sequence[str] | None = None
+
+    @property
+    def merges(self) -> tuple[str, ...]:
+        return (
+            (self.merge_classes,) if isinstance(self.merge_classes, str) else tuple(self.merge_classes or ())
+        )
 
 
 def require_keywords(function: str, keywords: Mapping[str, object], declared: type) -> None:

@@ -25,6 +25,7 @@ Unmarked = Literal["refuse", "nodule", "slices"]
 
 DEFAULT_CONSENSUS = 0.5
 SLICE_PREFIX = "slice "
+NO_CREDIBLE_FINDING = "The scan has no marks, and no finding that is more likely a nodule than not."
 
 # No feature or tile looks farther from its region.
 _CONTEXT_MM = 40
@@ -33,11 +34,11 @@ _MID_GREY = 127
 
 
 class Point(NamedTuple):
-    """A place inside a nodule, as patient (x, y, z)."""
+    """A place inside a nodule, as patient (x, y, z). Its label is None if its table gives none at all."""
 
     name: str
     position_mm: Triple
-    label: str
+    label: str | None
 
 
 @dataclass(frozen=True)
@@ -113,14 +114,14 @@ class MarkedImage:
         loading: LoadOptions,
         *,
         consensus: float = DEFAULT_CONSENSUS,
-        unmarked: Unmarked = "refuse",
+        unmarked: Unmarked | Literal["findings"] = "refuse",
         check: Callable[[Scan], None] = Scan.require_calibration,
     ) -> Iterator[Region | Problem]:
         """Load the image and yield its regions, or a `Problem` for each mark that cannot be used.
 
         ``consensus`` is the fraction of LIDC readers that a voxel needs. A scan without marks is refused, or
-        with ``unmarked`` gives its best detected "nodule" or each of its "slices".
-        ``check`` sees the whole scan first.
+        with ``unmarked`` gives its best detected "nodule", all "findings" that are not doubtful, or its
+        "slices". ``check`` sees the whole scan first.
         """
         if isinstance(self.source, Path):
             yield from self._of_picture(load_picture(self.source))
@@ -140,6 +141,8 @@ class MarkedImage:
             yield from self._annotated(scan, consensus)
         elif unmarked == "slices":
             yield from self.slices(scan)
+        elif unmarked == "findings":
+            yield from self._findings(scan)
         else:
             yield self._detected(scan)
 
@@ -200,7 +203,9 @@ class MarkedImage:
                 yield self.problem(point.name, str(error))
                 continue
             box = bounding_box(mask)
-            yield self._region(point.name, scan, box, mask[box], label=point.label or self.label)
+            yield self._region(
+                point.name, scan, box, mask[box], label=self.label if point.label is None else point.label
+            )
 
     def _annotated(self, scan: Scan, level: float) -> Iterator[Region | Problem]:
         from ctlung.io.lidc.annotations import load_annotations
@@ -215,6 +220,19 @@ class MarkedImage:
             ratings = {f"{quality}_rating": value for quality, value in nodule.ratings.items()}
             facts = {"label": nodule.label, "readers": nodule.readers, **ratings, "notes": notes}
             yield self._region(name, scan, nodule.box, mask, **facts)
+
+    def _findings(self, scan: Scan) -> Iterator[Region | Problem]:
+        """They have the numbers that `analyze` gives them."""
+        from ctlung.nodules.detection.detector import detect_nodules
+        from ctlung.nodules.finding import is_doubtful, numbered
+
+        credible = [
+            (number, each) for number, each in numbered(detect_nodules(scan)) if not is_doubtful(each)
+        ]
+        for number, nodule in credible:
+            yield self._region(f"nodule {number}", scan, nodule.box, nodule.mask, score=nodule.score)
+        if not credible:
+            yield self.problem("", NO_CREDIBLE_FINDING)
 
     def _detected(self, scan: Scan) -> Region:
         from ctlung.nodules.detection.detector import detect_nodules

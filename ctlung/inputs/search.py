@@ -25,7 +25,7 @@ from ctlung.io.pictures import PICTURE_SUFFIXES
 from ctlung.io.sources import ScanSource
 from ctlung.io.volumes.names import header_file
 
-_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+SPLIT_FOLDERS = frozenset({"train", "training", "test", "testing", "val", "valid", "validation"})
 _MAX_CLASSES_OF_SCANS = 10
 _MIN_PATIENTS_PER_CLASS = 2
 
@@ -200,7 +200,7 @@ def _label_by_folder(images: list[MarkedImage], are_scans: bool) -> None:
     classes = defaultdict(list)
     for image in images:
         parts = PurePosixPath(image.path).parts[:-1]
-        folders = [name for name in parts if name.lower() not in _SPLITS and not is_role_folder(name)]
+        folders = [name for name in parts if name.lower() not in SPLIT_FOLDERS and not is_role_folder(name)]
         classes[folders[0] if folders else ""].append(image)
     if are_scans:
         # Scans are more often filed by patient than by class.

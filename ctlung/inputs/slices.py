@@ -17,16 +17,25 @@ from ctlung.io.lidc.annotations import load_annotations
 from ctlung.io.options import LoadOptions
 from ctlung.io.pictures import load_picture
 from ctlung.scan import Scan
+from ctlung.segmentation.picture_levels import guess_hu
 
 _AGREEING_READERS = 3
 
 
 def labelled_slices(
-    image: MarkedImage, loading: LoadOptions, check: Callable[[Scan], None]
+    image: MarkedImage, loading: LoadOptions, check: Callable[[Scan], None], own_levels: bool
 ) -> Iterator[Region]:
-    """Each slice of a scan, which ``check`` sees first; or a picture, as one slice in the lung window."""
+    """Each slice of a scan, which ``check`` sees first; or a picture, as one slice.
+
+    A picture's HU are guessed from its ``own_levels``. Earlier models took black to white for a fixed window.
+    """
     if isinstance(image.source, Path):
-        hu = np.interp(Patch(load_picture(image.source), None).native_square, (0, 1), WINDOW_HU)
+        picture = load_picture(image.source)
+        hu = (
+            guess_hu(picture)
+            if own_levels
+            else np.interp(Patch(picture, None).native_square, (0, 1), WINDOW_HU)
+        )
         yield Region(Scan(hu[None], (SLICE_PIXEL_MM,) * 3), None, image.facts(""))
         return
     scan = image.source.load_with(loading)

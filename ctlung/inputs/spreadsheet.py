@@ -2,20 +2,29 @@
 
 import ast
 import json
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
 
 from ctlung.errors import InputError
+from ctlung.features.origins import NODULES, PICTURES, SLICES
 from ctlung.features.sets import GlcmSettings, sets_of
 from ctlung.inputs.cases import Cases
+from ctlung.inputs.groups import TIE_PREFIX
 from ctlung.inputs.options import SETS_WITH_LEVELS
 from ctlung.inputs.regions import SLICE_PREFIX
 from ctlung.io.files import PathLike
+from ctlung.io.pictures import PICTURE_SUFFIXES
 from ctlung.io.tables.cells import TABLE_SUFFIXES, cell_text
-from ctlung.io.tables.columns import FEATURE_TABLE_IDENTIFIERS, column_key, find_identifiers
+from ctlung.io.tables.columns import (
+    FEATURE_TABLE_IDENTIFIERS,
+    column_key,
+    find_identifiers,
+    holds_predictions,
+    patient_columns,
+)
 from ctlung.io.tables.reading import read_feature_table, read_settings
 
 Source: TypeAlias = PathLike | pd.DataFrame
@@ -39,8 +48,14 @@ def read_spreadsheet(source: Source) -> Cases:
         raise InputError(f"{root}: has two columns named {repeated}. Rename one.")
 
     facts: dict[str, Any] = {name: [""] * len(table) for name in FEATURE_TABLE_IDENTIFIERS}
-    for name, column in find_identifiers(table).items():
-        facts[name] = ["" if pd.isna(cell) else cell_text(cell).strip() for cell in table[column]]
+    facts |= {name: _texts(table[column]) for name, column in find_identifiers(table).items()}
+    # The other columns that name patients tie rows too. They must outlive a column of the usual name.
+    facts |= {f"{TIE_PREFIX}{column_key(name)}": _texts(table[name]) for name in patient_columns(table)[1:]}
+    are_predicted = holds_predictions(table, facts["label"])
+    if are_predicted and (
+        truth := find_identifiers(name for name in table if column_key(name) != "label").get("label")
+    ):
+        facts["label"], are_predicted = _texts(table[truth]), False
     facts["path"] = [path or f"row {row}" for row, path in zip(table.index, facts["path"], strict=True)]
     for column in table:
         if column_key(column) == "diameter_mm":
@@ -48,10 +63,19 @@ def read_spreadsheet(source: Source) -> Cases:
 
     settings: dict[str, Any] = {}
     if all(region.startswith(SLICE_PREFIX) for region in facts["region"]):
-        settings["whole_images"] = True
+        settings |= {"whole_images": True, "input": SLICES}
+    elif all(path.lower().endswith(PICTURE_SUFFIXES) for path in facts["path"]):
+        settings["input"] = PICTURES
+    elif {"series_uid", "volume_mm3", "empty_because"} <= set(map(column_key, table)):
+        settings["input"] = NODULES
     if SETS_WITH_LEVELS.intersection(sets_of(table)) and (glcm := _stated_glcm(root)):
         settings["glcm"] = glcm
-    return Cases(root, table, "rows of a feature table", settings=settings).assign(**facts)
+    cases = Cases(root, table, "rows of a feature table", settings=settings, own_columns=tuple(table))
+    return replace(cases.assign(**facts), labels_are_predicted=are_predicted)
+
+
+def _texts(column: pd.Series) -> list[str]:
+    return ["" if pd.isna(cell) else cell_text(cell).strip() for cell in column]
 
 
 def _stated_glcm(path: Path) -> dict[str, Any]:

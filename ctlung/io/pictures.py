@@ -1,6 +1,8 @@
 """PNG, JPEG, TIFF and BMP pictures, for the 2-D steps."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -28,6 +30,24 @@ def load_picture(path: PathLike, *, color: bool = False) -> np.ndarray:
         Grey (row, column), or RGB (row, column, 3) if ``color``. Grey pictures of more than 8 bits keep
         their values and type (uint16, int32 or float32); all others are uint8. The values are not HU.
     """
+    with _opened(path) as picture:
+        return _as_array(picture, color)
+
+
+def load_thumbnail(path: PathLike, side: int) -> np.ndarray:
+    """A picture as `load_picture` shows it, resized to a square, as (row, column, channel)."""
+    with _opened(path, min_side=2 * side) as picture:
+        is_deep = picture.mode.startswith(_DEEP_GREY_MODES)
+        whole = Image.fromarray(
+            _as_array(picture, False).astype(np.float32) if is_deep else _as_array(picture, True)
+        )
+        small = np.asarray(whole.resize((side, side), Image.Resampling.BILINEAR))
+        return np.atleast_3d(np.nan_to_num(small))
+
+
+@contextmanager
+def _opened(path: PathLike, min_side: int | None = None) -> Iterator[Image.Image]:
+    """With ``min_side``, a JPEG is decoded at a fraction of its size that is still so large."""
     path = existing(path)
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as opened:
@@ -35,8 +55,10 @@ def load_picture(path: PathLike, *, color: bool = False) -> np.ndarray:
                 raise Image.DecompressionBombError
             if opened.format == "TIFF" and getattr(opened, "n_frames", 1) > 1:
                 raise InputError(f"{path}: has several pages. Save each as a picture, or all as NIfTI.")
+            if min_side:
+                opened.draft(None, (min_side, min_side))
             ImageOps.exif_transpose(opened, in_place=True)
-            return _as_array(opened, color)
+            yield opened
     except InputError:
         raise
     except Image.DecompressionBombError as error:

@@ -24,6 +24,9 @@ FORMAT_VERSION = 2
 # Format 1 lacks `threshold` and `trained_on`.
 _READABLE_VERSIONS = (1, 2)
 
+# `trained_on` ends so if the model learned from labels in a random order, to check a procedure.
+SHUFFLED_NOTE = ", with shuffled labels"
+
 _MAX_BYTES = 2**31
 _MAX_NAMES_SHOWN = 5
 _STEP_NAMES = {kind: name for name, kind in STEPS.items()}
@@ -139,6 +142,18 @@ class Model:
     def positive_index(self) -> int:
         """The place among two ``classes`` of the one that ``threshold`` applies to."""
         return _positive_index(self.classes, self.settings)
+
+    def require_true_labels(self, name: object) -> None:
+        """Raise `InputError` if the model learned from shuffled labels. ``name`` is for the message.
+
+        Returns
+        -------
+        None
+        """
+        if self.trained_on.endswith(SHUFFLED_NOTE):
+            raise InputError(
+                f"{name}: learned from shuffled labels, so it knows nothing. Train it on the true ones."
+            )
 
     def _refusal(self, cells: np.ndarray, finding: str) -> InputError:
         row, column = np.unravel_index(cells.argmax(), cells.shape)

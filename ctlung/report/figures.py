@@ -29,6 +29,10 @@ if TYPE_CHECKING:
 GUIDE_COLOR = "#94a3b8"
 
 _DPI = 120
+_NAME_COLUMNS = 26
+_LEGEND_COLUMN_INCHES = 2.4
+# More curves than this, or a longer name, and a legend would cover them.
+_MAX_CURVES_INSIDE = 5
 _MASK_COLOR = "#f472b6"
 _HISTOGRAM_COLOR, _THRESHOLD_COLOR = "#64748b", "#dc2626"
 _HISTOGRAM_BINS = 100
@@ -70,6 +74,26 @@ def plain(text: object) -> str:
     """A user's text as Matplotlib shows it unchanged, not as mathematics."""
     # A legend drops a label that starts with an underscore.
     return re.sub("^_", " _", str(text).replace("$", r"\$"))
+
+
+def wrapped(name: object) -> str:
+    """`plain`, in lines short enough for a tick or a legend. Class names may join words by _ or a dot."""
+    pieces = re.findall(rf"[^\W_]{{1,{_NAME_COLUMNS}}}[\W_]?|.", str(name))
+    lines = [""]
+    for piece in pieces:
+        if len(lines[-1] + piece) > _NAME_COLUMNS and lines[-1]:
+            lines.append("")
+        lines[-1] += piece
+    return plain("\n".join(line.strip() for line in lines))
+
+
+def legend_below(figure: Figure, handles: Sequence[Any], names: Sequence[str], **style: Any) -> None:
+    """Put a legend under the plots, and make the figure as much higher."""
+    columns = max(1, int(figure.get_figwidth() / _LEGEND_COLUMN_INCHES))
+    legend = figure.legend(
+        handles, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=9, **style
+    )
+    figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / figure.dpi)
 
 
 @checks_types
@@ -250,12 +274,16 @@ def plot_roc(curves: "Roc | Mapping[str, Roc]") -> Figure:
     named = curves if isinstance(curves, Mapping) else {"ROC": curves}
     for order, (name, curve) in enumerate(named.items()):
         x, y = curve.false_positive_rate, curve.true_positive_rate
-        plot.plot(x, y, color=f"C{order}", label=f"{plain(name)} (AUC {curve.auc:.3f})")
+        before_auc = "\n" if len(str(name)) > _NAME_COLUMNS else " "
+        plot.plot(x, y, color=f"C{order}", label=f"{wrapped(name)}{before_auc}(AUC {curve.auc:.3f})")
         if order == 0:
             label = f"Its convex hull (AUC {curve.hull_auc:.3f})"
             plot.plot(x[curve.hull], y[curve.hull], "--", color="C0", linewidth=0.8, label=label)
     plot.set(xlabel="False positive rate", ylabel="True positive rate", aspect="equal")
-    plot.legend(loc="lower right", frameon=False, fontsize=9)
+    if len(named) > _MAX_CURVES_INSIDE or any(len(str(name)) > _NAME_COLUMNS for name in named):
+        legend_below(figure, *plot.get_legend_handles_labels())
+    else:
+        plot.legend(loc="lower right", frameon=False, fontsize=9)
     return figure
 
 

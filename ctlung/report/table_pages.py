@@ -59,7 +59,14 @@ def index_page(scans: pd.DataFrame, failures: pd.DataFrame | None = None) -> str
         paragraphs.append(
             "Doubtful findings, which are more likely not nodules, count only in their own column."
         )
-    return render("tables.html", title="Lung CT collection", paragraphs=paragraphs, tables=tables, figures={})
+    return render(
+        "tables.html",
+        title="Lung CT collection",
+        headline="",
+        paragraphs=paragraphs,
+        tables=tables,
+        figures={},
+    )
 
 
 def _mark_warnings(table: dict[str, Any]) -> int:
@@ -75,12 +82,20 @@ def _mark_warnings(table: dict[str, Any]) -> int:
 
 
 def study_page(
-    title: str, paragraphs: Sequence[str], tables: Mapping[str, pd.DataFrame], figures: Mapping[str, "Figure"]
+    title: str,
+    headline: str,
+    paragraphs: Sequence[str],
+    tables: Mapping[str, pd.DataFrame],
+    figures: Mapping[str, "Figure"],
 ) -> str:
-    """The HTML of a study's results. Tables and figures stand under their keys."""
+    """The HTML of a study's results. Tables and figures stand under their keys.
+
+    The first row of the first table is marked as the one that the ``headline`` speaks of.
+    """
     return render(
         "tables.html",
         title=title,
+        headline=headline,
         paragraphs=paragraphs,
         tables={heading: _table(table) for heading, table in tables.items()},
         figures={

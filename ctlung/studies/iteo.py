@@ -56,13 +56,15 @@ def study_iteo(
     Other Parameters
     ----------------
     labels, groups : path, optional
-        Tables of ``path, label`` and ``path, group``, with paths relative to ``source``.
+        Tables that give a ``label`` or a ``group`` to each ``patient_id``, or ``path`` under ``source``.
     independent : bool
         Your word that rows which name no patient and no group are of different patients.
     classes : names, optional
         The labels to keep. By default all but "indeterminate".
+    merge_classes : list of str, optional
+        ``"NAME"`` joins the labels that begin with it, and ``"NAME=PATTERN,PATTERN"`` those that fit.
     positive : str, optional
-        Which of two classes is positive. By default the one named like a disease, else the last by name.
+        Which of two classes is positive. By default the one named like a disease, or else neither.
     test, test_labels, test_groups : optional
         A second collection to score the final model on.
     folds : int
@@ -73,8 +75,10 @@ def study_iteo(
         A check of the procedure: the result should be at chance.
     masks, points, annotations, regions, rescale, bridge_gaps, spacing_mm, orientation, workers
         As in `ctlung.feature_table`.
-    columns : names, optional
-        The columns to learn from; ``*`` stands for any text.
+    columns, exclude : names, optional
+        The columns to learn from, and those not to; ``*`` stands for any text.
+    trust : names, optional
+        Your word that these columns are real features, though they look like the label or a numbering.
 
     Raises
     ------

@@ -27,7 +27,10 @@ class StudyKeywords(ImageKeywords, total=False):
     groups: PathLike | None
     independent: bool
     classes: Sequence[str] | None
+    merge_classes: Sequence[str] | None
     columns: Sequence[str] | None
+    exclude: Sequence[str] | None
+    trust: Sequence[str] | None
     test: Source | None
     test_labels: PathLike | None
     test_groups: PathLike | None
@@ -74,6 +77,8 @@ class StudyOptions:
     second: SecondCollection
     scoring: ScoringOptions
     columns: tuple[str, ...]
+    exclude: tuple[str, ...]
+    trust: tuple[str, ...]
     workers: int | None
 
 
@@ -88,5 +93,7 @@ def study_options(function: str, keywords: StudyKeywords) -> StudyOptions:
         options_from(keywords, SecondCollection),
         options_from(keywords, ScoringOptions),
         names_in(keywords.get("columns")),
+        names_in(keywords.get("exclude")),
+        names_in(keywords.get("trust")),
         keywords.get("workers"),
     )

@@ -34,7 +34,12 @@ class Outcome:
         cases = self.cases
         return {
             key: classification_scores(
-                cases.labels, probabilities, cases.groups, classes=self.classes, positive=self.positive
+                cases.labels,
+                probabilities,
+                cases.groups,
+                classes=self.classes,
+                positive=self.positive,
+                average=self.positive is None,
             )
             for key, probabilities in self.probabilities.items()
         }
@@ -58,7 +63,7 @@ class Outcome:
 
     @cached_property
     def curves(self) -> dict[str, Roc]:
-        """The method's and the baselines'; with more than two classes, the method's for each class."""
+        """The method's and the baselines'; without a positive class, the method's for each class."""
         labels = self.cases.labels
         if len(set(labels)) < 2:
             return {}

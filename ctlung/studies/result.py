@@ -81,7 +81,8 @@ class Study:
     def save(self, folder: PathLike) -> None:
         """Write metrics.json, model.npz, predictions.csv, report.html and the figures as PNG.
 
-        They replace an earlier study in the folder, and no other file.
+        They replace an earlier study in the folder, and no other file. A check with shuffled labels writes no
+        model, and refuses a folder that holds one.
 
         Returns
         -------

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ctlung import __version__
+from ctlung.errors import InputError
 from ctlung.evaluation.metrics import Estimate
 from ctlung.io.files import PathLike
-from ctlung.io.ownership import own_files
+from ctlung.io.ownership import own_files, require_own
 from ctlung.io.tables.writing import save_table
 from ctlung.report.table_pages import study_page
 from ctlung.studies.outcome import BASELINES, HEADLINE, METHOD, Outcome
-from ctlung.studies.showing import flattened, paragraphs_of
+from ctlung.studies.showing import flattened, headline_of, paragraphs_of
 
 if TYPE_CHECKING:
     from ctlung.studies.result import Study
@@ -28,8 +29,20 @@ STUDY_FILES = (
 )
 
 
+def require_room(folder: Path, is_shuffled: bool) -> None:
+    """Raise `InputError` if a study would replace a user's file, or a shuffled check a real study."""
+    require_own(folder, STUDY_FILES)
+    if is_shuffled and (folder / "model.npz").exists():
+        raise InputError(
+            f"{folder}: holds a study's model, which a check with shuffled labels must not replace. "
+            "Choose another output."
+        )
+
+
 def save_study(study: "Study", folder: PathLike) -> None:
     """Write all of the files, or if that fails, none."""
+    folder, is_shuffled = Path(folder).expanduser(), study.settings["shuffle_labels"]
+    require_room(folder, is_shuffled)
     pictures = {f"{name.lower().replace(' ', '_')}.png": figure for name, figure in study.figures.items()}
     sheets = {"predictions.csv": study.predictions}
     if study.test:
@@ -41,17 +54,18 @@ def save_study(study: "Study", folder: PathLike) -> None:
         paragraphs.append("The best row of a comparison was picked after the test, so quote the first table.")
 
     with (
-        own_files(Path(folder).expanduser(), {*STUDY_FILES, *pictures}) as staging,
+        own_files(folder, {*STUDY_FILES, *pictures}) as staging,
         warnings.catch_warnings(),
     ):
         # A class may be named in a script that the figures' font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        study.model.save(staging / "model.npz")
+        if not is_shuffled:
+            study.model.save(staging / "model.npz")
         for name, sheet in sheets.items():
             save_table(sheet, staging / name)
         for name, figure in pictures.items():
             figure.savefig(staging / name)
-        page = study_page(study.title, paragraphs, study.tables, study.figures)
+        page = study_page(study.title, headline_of(study), paragraphs, study.tables, study.figures)
         (staging / "report.html").write_text(page, encoding="utf-8", errors="replace")
         (staging / "metrics.json").write_text(json.dumps(_as_json(study.metrics), indent=2) + "\n")
 
@@ -64,6 +78,7 @@ def metrics_of(study: "Study") -> dict[str, Any]:
         "method": study.model.settings["method"],
         "classes": study.out_of_fold.classes,
         "positive": study.out_of_fold.positive,
+        "columns": study.out_of_fold.cases.features,
         **_metrics_of_outcome(study.out_of_fold),
     }
     if study.test:

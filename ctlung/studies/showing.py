@@ -36,6 +36,12 @@ def summary_of(study: "Study") -> str:
     return "\n\n".join([study.title, "\n".join(paragraphs_of(study)), *tables])
 
 
+def headline_of(study: "Study") -> str:
+    """The figures to quote: those of the whole procedure, out of fold."""
+    scores = study.out_of_fold.scores[HEADLINE].overall
+    return f"Out of fold, the method has an accuracy of {scores['accuracy']} and an AUC of {scores['auc']}."
+
+
 def paragraphs_of(study: "Study") -> list[str]:
     """What was scored and how, and what was left out."""
     outcome, test = study.out_of_fold, study.test
@@ -74,6 +80,10 @@ def tables_of(study: "Study") -> dict[str, pd.DataFrame]:
         tables["What each training run chose"] = _headed(details)
     if final.search is not None:
         tables["The final model's search"] = _headed(final.search)
+    if features := outcome.cases.features:
+        tables["Columns that the study learned from"] = pd.DataFrame(
+            {f"{len(features)} in all": [", ".join(features)]}
+        )
     if study.failures:
         tables["Failures"] = pd.DataFrame(study.failures)
     return tables

@@ -9,14 +9,14 @@ from joblib import Parallel, delayed
 from ctlung.batch.progress import progress
 from ctlung.evaluation.splits import grouped_folds
 from ctlung.inputs.cases import Cases
-from ctlung.inputs.groups import without_seen
 from ctlung.inputs.labels import classes_of, positive_class
-from ctlung.learning.model import Model
+from ctlung.learning.model import SHUFFLED_NOTE, Model
 from ctlung.studies.baselines import by_diameter, has_diameters, logistic_model
 from ctlung.studies.options import ScoringOptions
 from ctlung.studies.outcome import BASELINES, HEADLINE, Outcome, TableRow
 from ctlung.studies.procedure import Method, predictor_of
 from ctlung.studies.result import Run, Study
+from ctlung.studies.rows.fitness import ranges_of
 
 # The classes weigh equally in training, so of two the more probable is given.
 _THRESHOLD = 0.5
@@ -29,11 +29,13 @@ def run_study(method: Method, cases: Cases, test: Cases | None, scoring: Scoring
     """
     classes = classes_of(cases)
     positive = positive_class(classes, scoring.positive)
+    if len(classes) == 2 and positive is None:
+        cases = cases.noting(
+            "Neither class is named like a disease, so none is positive. To name one, give --positive."
+        )
     if scoring.shuffle_labels:
         cases = cases.assign(label=np.random.default_rng(scoring.seed).permutation(cases.labels))
         cases = cases.noting("The labels were shuffled, so every result should be at chance.")
-    if test is not None:
-        test = without_seen(test, cases)
     splits = grouped_folds(cases.labels, cases.groups, scoring.folds, scoring.seed)
 
     jobs: list[tuple[Cases, Cases | None]] = [(cases.take(rows), cases.take(held)) for rows, held in splits]
@@ -49,7 +51,7 @@ def run_study(method: Method, cases: Cases, test: Cases | None, scoring: Scoring
     fold_numbers, pooled = _pooled([held for _, held in splits], predictions[:-1])
     settings = {"folds": len(splits), "seed": scoring.seed, "shuffle_labels": scoring.shuffle_labels}
     return Study(
-        method.title,
+        method.title + (", with shuffled labels" if scoring.shuffle_labels else ""),
         _described(models[-1], method, cases, positive, scoring.shuffle_labels),
         Outcome(cases.assign(fold=fold_numbers), pooled, classes, positive),
         None if test is None else Outcome(test, predictions[-1], classes, positive),
@@ -94,9 +96,11 @@ def _described(model: Model, method: Method, cases: Cases, positive: str | None,
     classes, counts = np.unique(cases.labels, return_counts=True)
     by_class = ", ".join(f"{name}: {count}" for name, count in zip(classes, counts, strict=True))
     trained_on = f"{len(cases.table)} {cases.row_kind} ({by_class}) in {len(set(cases.groups))} groups"
+    settings: dict[str, object] = {"method": method.name}
+    if ranges := ranges_of(cases, model.columns):
+        settings["ranges"] = ranges
     if shuffled:
-        trained_on += ", with shuffled labels"
-    settings = {"method": method.name}
+        trained_on += SHUFFLED_NOTE
     if positive is not None:
         settings["positive"] = positive
     return replace(

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from ctlung.inputs.labels import positive_class, with_labels
+from ctlung.inputs.labels import in_classes, positive_class
 from ctlung.inputs.spreadsheet import read_spreadsheet
 
 
@@ -25,4 +25,4 @@ def test_the_disease_is_the_positive_class(negative, positive):
 def test_doubtful_and_indeterminate_rows_are_no_class():
     labels = ["benign", "malignant", "Doubtful", "indeterminate"]
     cases = read_spreadsheet(pd.DataFrame({"size": range(4), "label": labels}))
-    assert with_labels(cases).labels.tolist() == ["benign", "malignant"]
+    assert in_classes(cases, ()).labels.tolist() == ["benign", "malignant"]

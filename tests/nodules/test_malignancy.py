@@ -208,7 +208,7 @@ def test_a_studys_model_replaces_the_shipped_one(column, tmp_path):
     ("column", "settings", "finding"),
     [
         ("age", {"positive": "b"}, "needs age"),
-        ("glcm_energy", {}, "malignant one"),
+        ("glcm_energy", {}, "the one malignant class"),
         ("kapur_energy", {"positive": "b", "whole_images": True}, "whole slices"),
     ],
 )

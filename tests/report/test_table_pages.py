@@ -34,7 +34,7 @@ def test_the_index_sorts_numbers_as_numbers_and_links_to_reports(in_browser):
 
 def test_a_study_page_shows_its_tables_and_figures(in_browser):
     table = pd.DataFrame({"auc": [0.91234], "rows": [475]}, pd.Index([MARKUP], name="model"))
-    page = study_page(MARKUP, [MARKUP], {MARKUP: table}, {MARKUP: new_figure()[0]})
+    page = study_page(MARKUP, MARKUP, [MARKUP], {MARKUP: table}, {MARKUP: new_figure()[0]})
     cells, widths = in_browser(
         page,
         'return [all("th, td").map(cell => cell.textContent), all("img").map(image => image.naturalWidth)]',
@@ -44,11 +44,11 @@ def test_a_study_page_shows_its_tables_and_figures(in_browser):
 
 
 def test_an_estimate_with_its_interval_sorts_by_its_value():
-    page = study_page("", [], {"": pd.DataFrame({"mcc": ["-0.05 (-0.2 to 0.1)"]})}, {})
+    page = study_page("", "", [], {"": pd.DataFrame({"mcc": ["-0.05 (-0.2 to 0.1)"]})}, {})
     assert '<td data-number="-0.05">-0.05 <small>-0.2 to 0.1</small></td>' in page
 
 
 def test_cells_keep_small_numbers_and_identifiers():
     table = pd.DataFrame({"value": [1.5e-7, 12345.6, "0012", True, None]})
-    page = study_page("", [], {"": table}, {})
+    page = study_page("", "", [], {"": table}, {})
     assert re.findall(r"<td[^>]*>(.*?)</td>", page) == ["1.50e-07", "12346", "0012", "True", ""]

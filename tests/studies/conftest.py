@@ -34,3 +34,13 @@ def pictures(tmp_path):
                 tmp_path / "pictures" / name / f"{number}.png"
             )
     return tmp_path / "pictures"
+
+
+@pytest.fixture
+def slices(pictures):
+    """The same discs, each with a dark hole for a lung."""
+    for file in pictures.glob("*/*.png"):
+        picture = np.array(Image.open(file))
+        picture[11:21, 11:21] //= 5
+        Image.fromarray(picture).save(file)
+    return pictures

@@ -33,7 +33,8 @@ def test_a_signal_is_found_and_shuffled_labels_come_out_at_chance(study, table):
 def test_knowing_the_patient_gains_nothing(study):
     rng = np.random.default_rng(0)
     patient = np.arange(40).repeat(6)
-    copies = pd.DataFrame(rng.normal(size=(40, 25))[patient]).assign(label=patient % 2)
+    alike = rng.normal(size=(40, 25))[patient] + rng.normal(0, 0.2, (240, 25))
+    copies = pd.DataFrame(alike).assign(label=patient % 2)
     assert auc(study(copies.assign(Patient=patient))) < 0.7
     assert auc(study(copies, independent=True)) > 0.8
 
@@ -90,7 +91,8 @@ def test_ratings_row_numbers_and_identifiers_are_not_features(table):
     study = iteo(extra)
     assert study.model.columns == tuple(table.columns[2:])
     assert study.metrics["baselines"]["Diameter alone"]["auc"]["value"] == 1
-    assert iteo(extra, columns=["Signal", "diam*"]).model.columns == ("signal", "diameter_mm")
+    chosen = iteo(extra, columns=["Signal", "diam*"], trust="diameter_mm")
+    assert chosen.model.columns == ("signal", "diameter_mm")
 
 
 def test_diameters_that_are_no_numbers_give_no_baseline(table):

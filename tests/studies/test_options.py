@@ -86,9 +86,11 @@ def test_a_study_of_pictures_refuses_an_option_for_other_input(method, option, p
     assert "holds pictures" in refusal(study, ["study", method, "--independent"], pictures, option)
 
 
-def test_predict_refuses_what_its_input_or_model_has_no_use_for(table_file, pictures, refusal, tmp_path):
+def test_predict_refuses_what_its_input_or_model_has_no_use_for(
+    table_file, pictures, slices, refusal, tmp_path
+):
     model = tmp_path / "model.npz"
-    iteo(pictures, slices=True).model.save(model)
+    iteo(slices, slices=True).model.save(model)
     refuse = partial(refusal, partial(ctlung.predict, model), ["predict", model])
     for option in FOR_IMAGES:
         assert "is a table" in refuse(table_file, option)
@@ -167,4 +169,4 @@ def test_every_keyword_is_taken_documented_and_has_the_commands_default():
     taken = defaults(study_options("study", {}))
     assert set(taken) == set(StudyKeywords.__annotations__)
     assert set(taken) <= set(re.findall(r"\w+", ctlung.study_iteo.__doc__))
-    assert defaults(LabelsAndSplits(classes=None)).items() <= taken.items()
+    assert defaults(LabelsAndSplits(classes=None, merge_classes=None)).items() <= taken.items()

@@ -24,8 +24,8 @@ def test_a_model_of_three_classes_has_no_threshold(pictures):
     assert model.threshold is None
 
 
-def test_a_model_of_slices_says_so(pictures):
-    model = iteo(pictures, independent=True, slices=True, classes="speckled,striped").model
+def test_a_model_of_slices_says_so(slices):
+    model = iteo(slices, independent=True, slices=True, classes="speckled,striped").model
     assert model.trained_on == "20 whole slices (speckled: 10, striped: 10) in 20 groups"
 
 

@@ -75,4 +75,5 @@ def deep(
     keywords = keywords_of(splits, marks, loading, method)
     if not is_table(path) and keywords.get("cache") is None:
         keywords["cache"] = output / STATE_FOLDER / "maps.sqlite"
-    return run_and_save(partial(study_deep, path, columns=columns, workers=workers, **keywords), output)
+    run = partial(study_deep, path, columns=columns, workers=workers, **keywords)
+    return run_and_save(run, output, splits)

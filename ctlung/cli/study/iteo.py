@@ -57,4 +57,4 @@ def iteo(
 
     keywords = keywords_of(splits, marks, loading, method)
     run = partial(study_iteo, path, slices=slices, columns=columns, workers=workers, **keywords)
-    return run_and_save(run, output)
+    return run_and_save(run, output, splits)

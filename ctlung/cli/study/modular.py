@@ -93,4 +93,4 @@ def modular(
     run = partial(
         study_modular, path, slices=slices, columns=columns, workers=workers, breeding=breeding, **keywords
     )
-    return run_and_save(run, output)
+    return run_and_save(run, output, splits)

@@ -28,15 +28,21 @@ class LabelsAndSplits:
     Parameters
     ----------
     labels
-        A table of path and label, with paths relative to INPUT.
+        A table of label and patient_id, or path relative to INPUT.
     groups
-        A table of path and group. A group stays on one side of every split.
+        A table that gives each path a patient_id or a group, or each patient_id a group.
     independent
         Your word that rows which name no patient are of different patients.
     classes
         The labels to keep. By default all but "indeterminate".
+    merge_classes
+        NAME joins the labels that begin with it, and NAME=PATTERN,PATTERN those that fit.
     positive
-        Which of two classes is positive. By default the one named like a disease.
+        Which of two classes is positive. By default the one named like a disease, or else neither.
+    exclude
+        Columns not to learn from; * stands for any text.
+    trust
+        Your word that these columns are real features, though they look like the label or a numbering.
     test
         A second collection to score the final model on.
     test_labels
@@ -55,7 +61,10 @@ class LabelsAndSplits:
     groups: Path | None = None
     independent: Flag = False
     classes: OptionalNames = ()
+    merge_classes: OptionalNames = ()
     positive: str | None = None
+    exclude: OptionalNames = ()
+    trust: OptionalNames = ()
     test: Path | None = None
     test_labels: Path | None = None
     test_groups: Path | None = None
@@ -64,13 +73,14 @@ class LabelsAndSplits:
     shuffle_labels: Flag = False
 
 
-def run_and_save(run: Callable[[], "Study"], output: Path) -> int:
+def run_and_save(run: Callable[[], "Study"], output: Path, options: LabelsAndSplits | None) -> int:
     """Check the folder, run the study, save it and print its results."""
-    from ctlung.io.ownership import require_own
-    from ctlung.studies.saving import STUDY_FILES
+    from ctlung.studies.saving import require_room
 
-    require_own(output, STUDY_FILES)
+    is_shuffled = options is not None and options.shuffle_labels
+    require_room(output, is_shuffled)
     study = run()
     study.save(output)
-    print(f"{study}\n\nWrote {output / 'report.html'}, with metrics.json, model.npz and the figures.")
+    beside = "metrics.json" if is_shuffled else "metrics.json, model.npz"
+    print(f"{study}\n\nWrote {output / 'report.html'}, with {beside} and the figures.")
     return report_failures(study.failures, output / "metrics.json")

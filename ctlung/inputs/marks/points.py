@@ -12,7 +12,7 @@ from ctlung.inputs.marks.scan_index import KEYS, ScanIndex
 from ctlung.inputs.problems import Problem
 from ctlung.inputs.regions import MarkedImage, Point, describe_matches
 from ctlung.io.files import PathLike, existing, walk
-from ctlung.io.tables.columns import bare_key, column_key
+from ctlung.io.tables.columns import bare_key, column_key, holds_predictions
 from ctlung.io.tables.points import AXES, MARKUPS_SUFFIXES, read_points
 
 if TYPE_CHECKING:
@@ -66,6 +66,10 @@ def _add_rows(
     table: "pd.DataFrame", name: str, index: ScanIndex, default: list[MarkedImage]
 ) -> list[Problem]:
     """``default`` are the scans that a row fits if it names none."""
+    # The labels in a table of `analyze` are predictions, which a study must not take for the truth.
+    if "label" in table and (not any(table["label"]) or holds_predictions(table, table["label"])):
+        table = table.drop(columns="label")
+        table = table.rename(columns={"diagnosis": "label"})
     rows = table.to_dict("records")
     keys = {tuple(row.get(key, "") for key in KEYS) for row in rows} - {("",) * len(KEYS)}
     problems = []
@@ -88,7 +92,7 @@ def _add_rows(
         except InputError as error:
             problems.append(Problem(name, f"row {line}", str(error)))
         else:
-            owner.points.append(Point(row.get("region") or f"row {line}", (x, y, z), row.get("label", "")))
+            owner.points.append(Point(row.get("region") or f"row {line}", (x, y, z), row.get("label")))
     return problems
 
 

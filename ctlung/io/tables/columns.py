@@ -29,7 +29,7 @@ def _aliases_with(**more: tuple[str, ...]) -> Aliases:
 
 # `name` and `id` name the row, which is an image in a feature table and a region in a table of points.
 FEATURE_TABLE_IDENTIFIERS = _aliases_with(
-    path=("name", "image", "id"), label=("diagnosis", "target"), group=()
+    path=("name", "image", "id"), region=("nodule",), label=("diagnosis", "target"), group=()
 )
 POINT_IDENTIFIERS = _aliases_with(
     path=("scan", "image"), region=("name", "nodule", "nodule_id", "id"), series_uid=("series",)
@@ -58,9 +58,53 @@ _IDENTIFIER_KEYS = {"mask"} | {
 }
 
 
+_NUMBER_WORDS = "id|identifier|no|nr|num|number|code|key|name|uid"
+# The names of columns that tell patients apart, from the surest down. A case may be one visit or one nodule.
+_PATIENT_COLUMNS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"(.*_)?(patient|pat|pt)_?({_NUMBER_WORDS})|patients?|pat|pt|pid",
+        r"(.*_)?mrn|(medical_?record|hospital|nhs|record)_?(number|no|nr|id)|medical_?record",
+        rf"(.*_)?(subject|subj|participant|person|individual|donor)_?({_NUMBER_WORDS})?",
+        rf"case_?({_NUMBER_WORDS})?",
+    )
+]
+_OTHER_NUMBERINGS = re.compile(
+    rf"(accession|study|scan|exam|sample|row|image|file|serial)_?({_NUMBER_WORDS})|accession|.*_u?id|.*instanceuid"
+)
+_PREDICTED_LABELS = {"benign", "malignant", "doubtful", ""}
+
+
+def patient_columns(columns: Iterable[str]) -> list[str]:
+    """The columns that tell patients apart, the surest first."""
+    # Of `PatientID` and `patient_id`, the one that is spelled like ours comes first.
+    columns = sorted(columns, key=lambda name: column_key(name) != "patient_id")
+    found = [name for pattern in _PATIENT_COLUMNS for name in columns if pattern.fullmatch(column_key(name))]
+    return list(dict.fromkeys(found))
+
+
+def patient_key(name: str) -> str:
+    """What spellings of one patient's ID share. Spreadsheets turn 0012 into 12.
+
+    >>> patient_key("0012"), patient_key("P-0012")
+    ('12', 'p-0012')
+    """
+    return name.lstrip("0") or "0" if name.isdecimal() else folded(name)
+
+
+def holds_predictions(columns: Iterable[str], labels: Iterable[str]) -> bool:
+    """Whether a table's ``labels`` are a model's: `analyze` or `predict` wrote it, or a sheet of it."""
+    keys, labels = set(map(column_key, columns)), set(map(folded, labels))
+    if any(key.startswith("probability_") for key in keys) and "predicted" not in keys:
+        return {f"probability_{column_key(label)}" for label in labels - {""}} <= keys
+    is_sheet = {"empty_because", "nodule"} <= keys
+    return labels <= _PREDICTED_LABELS and (is_sheet or {"score", "malignancy"} <= keys)
+
+
 def is_identifier(name: object) -> bool:
-    """Whether a column is an identifier under any of its names, or ends in the word ``id``."""
-    return bare_key(name) in _IDENTIFIER_KEYS or column_key(name).endswith("_id")
+    """Whether a column is an identifier under any of its names, or numbers patients, scans or the like."""
+    is_numbering = _OTHER_NUMBERINGS.fullmatch(column_key(name)) or patient_columns([str(name)])
+    return bare_key(name) in _IDENTIFIER_KEYS or bool(is_numbering)
 
 
 def find_identifiers(columns: Iterable[str]) -> dict[str, str]:
@@ -74,4 +118,6 @@ def find_identifiers(columns: Iterable[str]) -> dict[str, str]:
         keys = [key for spelling in (name, *aliases) for key in (column_key(spelling), bare_key(spelling))]
         if present := [by_key[key] for key in keys if key in by_key]:
             found[name] = present[0]
+    if patients := patient_columns(columns):
+        found["patient_id"] = patients[0]
     return found

@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 
 from ctlung._types import checks_types
 from ctlung.errors import InputError
+from ctlung.features.origins import NODULES, origin_of
 from ctlung.features.patch import checked_region
 from ctlung.features.sets import SETS, GlcmSettings, Measurement, sets_of
+from ctlung.learning.class_names import malignant_class
 from ctlung.learning.model import Model, load_model
 from ctlung.nodules.malignancy.assembly import DEFAULT_THRESHOLD, migrated
 from ctlung.nodules.malignancy.assessment import Assessment, Driver
@@ -130,9 +132,18 @@ def _shipped(name: str) -> MalignancyModel:
 
 def _checked(name: str, model: Model) -> MalignancyModel:
     model = migrated(model)
-    malignant_index = _malignant_index(name, model)
-    if model.settings.get("whole_images"):
-        raise InputError(f"{name}: was trained on whole slices, not nodules. Apply it with `ctlung predict`.")
+    model.require_true_labels(name)
+    origin = (
+        "whole slices" if model.settings.get("whole_images") else origin_of(model.settings, model.trained_on)
+    )
+    if origin not in (None, NODULES):
+        raise InputError(f"{name}: was trained on {origin}, not CT nodules. Apply it with `ctlung predict`.")
+    malignant_index = malignant_class(model.classes, model.settings.get("positive"))
+    if malignant_index is None:
+        raise InputError(
+            f"{name}: none of its classes ({', '.join(map(str, model.classes))}) is known to be the one "
+            "malignant class. Name it so, or train on two classes and give it as --positive."
+        )
     try:
         stated = model.settings.get("core_measurement")
         core_measurement = None if stated is None else CoreMeasurement(**stated)
@@ -153,19 +164,6 @@ def _checked(name: str, model: Model) -> MalignancyModel:
     return MalignancyModel(name, model, malignant_index, core_measurement)
 
 
-def _malignant_index(name: str, model: Model) -> int:
-    classes = [str(each).casefold() for each in model.classes]
-    for wanted in (str(model.settings.get("positive")).casefold(), "malignant"):
-        if wanted in classes:
-            return classes.index(wanted)
-    if classes in (["0", "1"], ["false", "true"]):
-        return 1
-    raise InputError(
-        f"{name}: none of its classes ({', '.join(classes)}) is known to be the malignant one. "
-        "Train it on two classes, or name one of them malignant."
-    )
-
-
 @checks_types
 def malignancy_features(scan: Scan, mask: ArrayLike, model: ModelChoice = None) -> dict[str, float]:
     """Measure a nodule as a malignancy model needs it. The arguments are those of `predict_malignancy`.
@@ -179,8 +177,6 @@ def malignancy_features(scan: Scan, mask: ArrayLike, model: ModelChoice = None) 
         The value of each of the model's columns, for its ``predict_proba``.
     """
     chosen = load_malignancy_model(model)
-    if not isinstance(scan, Scan):
-        raise InputError(f"scan is a {type(scan).__name__}. Give a Scan, as from ctlung.load_scan.")
     scan.require_calibration()
     return chosen.measure(scan, mask)
 

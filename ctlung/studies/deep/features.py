@@ -16,7 +16,7 @@ from ctlung.inputs.search import FoundImages
 from ctlung.io.files import PathLike
 from ctlung.io.options import LoadOptions
 from ctlung.learning.model import Model
-from ctlung.studies.deep.tiles import Tile, TileSequence, read_tiles, require_input_kind, with_digests
+from ctlung.studies.deep.tiles import Tile, TileSequence, read_tiles
 
 if TYPE_CHECKING:
     from ctlung.deep.backbone import Backbone
@@ -47,8 +47,9 @@ def deep_features(model: Model, found: FoundImages, loading: LoadOptions, worker
     from ctlung.deep.backbone import Backbone
     from ctlung.deep.head import DenseHead
 
-    require_input_kind(found, settings["input"])
-    cases = with_digests(read_tiles(found, loading, workers, unmarked="nodule"), skip_unreadable=True)
+    cases = read_tiles(found, loading, workers, unmarked="findings")
+    if cases.table.empty:
+        return cases
     backbone = Backbone(settings["backbone"])
     if backbone.fingerprint != settings["weights"]:
         raise InputError(

@@ -10,17 +10,14 @@ from ctlung._checks import require_range
 from ctlung._types import checks_types
 from ctlung.deep.requirements import require_torch
 from ctlung.deep.tiles import DEFAULT_BACKBONE
-from ctlung.errors import InputError
 from ctlung.evaluation.splits import grouped_folds
-from ctlung.inputs.cases import Cases
-from ctlung.inputs.groups import tied_by
 from ctlung.inputs.labels import classes_of, positive_class
 from ctlung.inputs.options import given
 from ctlung.inputs.spreadsheet import Source, is_table
 from ctlung.io.files import PathLike
 from ctlung.learning.selection.adaptive_ga import AdaptiveGASelector, Fitness
 from ctlung.studies.deep.features import maps_of
-from ctlung.studies.deep.tiles import TileReader, with_digests
+from ctlung.studies.deep.tiles import TileReader
 from ctlung.studies.deep.training import MapTrainer, TableTrainer
 from ctlung.studies.options import StudyKeywords, StudyOptions, study_options
 from ctlung.studies.procedure import Method
@@ -131,10 +128,6 @@ def _study_images(
     if network.views is not None:
         require_range("views", network.views, 1, _MAX_VIEWS)
     cases, test = read_study(source, TileReader(), options)
-    cases = with_digests(cases)
-    cases = tied_by(cases, cases.table["digest"].tolist())
-    if test is not None:
-        test = _without_copies(with_digests(test), cases)
     # What the study would refuse is refused before the backbone's long work.
     positive_class(classes_of(cases), scoring.positive)
     grouped_folds(cases.labels, cases.groups, scoring.folds, scoring.seed)
@@ -159,12 +152,3 @@ def _study_images(
     with maps_of(tiles, backbone, views=views, flatten=network.flatten, cache=network.cache) as maps:
         method = Method("deep", _TITLE_FOR_IMAGES, MapTrainer(selector, head, maps), settings)
         return run_study(method, cases, test, scoring)
-
-
-def _without_copies(test: Cases, training: Cases) -> Cases:
-    repeated = test.table["digest"].isin(training.table["digest"]).to_numpy()
-    if repeated.all():
-        raise InputError(
-            f"{test.root}: all its pictures are also in {training.root}. Test on other pictures."
-        )
-    return test.without(repeated, "of the test collection that repeat a training picture")

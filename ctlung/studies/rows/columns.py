@@ -11,7 +11,7 @@ from ctlung._text import folded
 from ctlung.analysis.layout import FACTS
 from ctlung.errors import InputError
 from ctlung.features.sets import SETS
-from ctlung.inputs.cases import Cases
+from ctlung.inputs.cases import CASE_FACTS, Cases
 from ctlung.io.tables.columns import column_key, is_identifier
 from ctlung.learning.model import find_columns
 
@@ -22,36 +22,45 @@ _MIN_COUNTED_ROWS = 6
 
 
 def feature_columns(
-    cases: Cases, preferred: Sequence[Sequence[str]], patterns: Sequence[str]
+    cases: Cases, preferred: Sequence[Sequence[str]], patterns: Sequence[str], excluded: Sequence[str]
 ) -> tuple[str, ...]:
-    """The columns to learn from.
+    """The columns to learn from, less the ``excluded`` ones."""
+    for pattern in excluded:
+        if not any(matches(name, [pattern]) for name in cases.table):
+            raise InputError(f"{cases.root}: has no column named {pattern}. Check --exclude.")
+    if found := [name for name in _candidates(cases, preferred, patterns) if not matches(name, excluded)]:
+        return tuple(found)
+    raise InputError(
+        f"{cases.root}: has no feature columns. Give a table of numbers, or name them by --columns."
+    )
 
-    They are those that match ``patterns``; or those of the first list of ``preferred`` sets that the table
+
+def _candidates(cases: Cases, preferred: Sequence[Sequence[str]], patterns: Sequence[str]) -> list[str]:
+    """The columns that match ``patterns``; or those of the first list of ``preferred`` sets that the table
     has any of; or else every numeric column that is no identifier, place, size, rating or row number.
     """
     table = cases.table
     numeric = [name for name in table.select_dtypes(["number", "bool"]) if table[name].notna().any()]
+    if cases.is_of_images:
+        # The model could not measure these in other images.
+        numeric = [name for name in numeric if name == "diameter_mm" or name not in CASE_FACTS]
     if patterns:
         for pattern in patterns:
-            if not any(_matches(name, [pattern]) for name in numeric):
+            if not any(matches(name, [pattern]) for name in numeric):
                 raise InputError(f"{cases.root}: has no column of numbers named {pattern}. Check --columns.")
-        return tuple(name for name in numeric if _matches(name, patterns))
+        return [name for name in numeric if matches(name, patterns)]
     for sets in preferred:
         if found := [name for each in sets for name in SETS[each].names if name in table]:
-            return tuple(found)
-    found = [
+            return found
+    return [
         name
         for name in numeric
-        if not (is_identifier(name) or _matches(name, _NOT_FEATURES) or _counts_rows(table[name]))
+        if not (is_identifier(name) or matches(name, _NOT_FEATURES) or _counts_rows(table[name]))
     ]
-    if not found:
-        raise InputError(
-            f"{cases.root}: has no feature columns. Give a table of numbers, or name them by --columns."
-        )
-    return tuple(found)
 
 
-def _matches(name: str, patterns: Sequence[str]) -> bool:
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    """Whether a column has one of these names, in which ``*`` stands for any text."""
     return any(
         (column_key(name) == column_key(pattern) and "*" not in pattern)
         or fnmatchcase(column_key(name), folded(pattern))

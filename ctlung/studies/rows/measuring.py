@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from ctlung.errors import InputError
+from ctlung.features.origins import PICTURES, SLICES
 from ctlung.features.sets import (
     SETS,
     GlcmSettings,
@@ -21,6 +22,8 @@ from ctlung.inputs.regions import MarkedImage, Region
 from ctlung.inputs.search import FoundImages
 from ctlung.inputs.slices import labelled_slices, with_folder_labels
 from ctlung.io.options import LoadOptions
+from ctlung.nodules.malignancy.scoring import MalignancyModel
+from ctlung.scan import Scan
 from ctlung.studies.options import StudyOptions
 from ctlung.studies.rows.columns import feature_columns, with_features
 from ctlung.studies.rows.images import RegionsOf, RowMaker, read_images
@@ -50,11 +53,11 @@ class FeatureReader:
             by_slice = self._takes_slices(found, options.marks)
             measuring = _Measuring(self.sets, GlcmSettings(), options.loading, options.workers)
             cases = measuring.slices(found) if by_slice else measuring.marked_regions(found)
-            return with_features(cases, feature_columns(cases, [self.sets], options.columns))
+            return with_features(cases, feature_columns(cases, [self.sets], options.columns, options.exclude))
         if self.slices:
             refuse_for_table({"slices": True}, found)
         preferred = [self.sets, *([name] for name in self.fallbacks)]
-        features = feature_columns(found, preferred, options.columns)
+        features = feature_columns(found, preferred, options.columns, options.exclude)
         cases = found.noting(f"The features are {len(features)} column(s): {some_of(features)}.")
         return with_features(cases, features)
 
@@ -84,7 +87,7 @@ def read_columns(
 ) -> Cases:
     """Rows with the ``columns`` of a model, measured with its ``settings``.
 
-    A scan without marks is left out, or with ``detect`` gives its best detected nodule.
+    A scan without marks is left out, or with ``detect`` gives its findings that are not doubtful.
     """
     sets, glcm = tuple(sets_of(columns)), _glcm_of(settings)
     if isinstance(found, Cases):
@@ -101,12 +104,29 @@ def read_columns(
             f"{found.root}: is no table, and the model needs columns that cannot be measured from images, "
             f"such as {foreign[0]}. Give a spreadsheet that has them."
         )
-    measuring = _Measuring(sets, glcm, loading, workers)
+    measuring = _Measuring(sets, glcm, loading, workers, bool(settings.get("own_levels")))
     if settings.get("whole_images"):
         cases = measuring.slices(found)
     else:
         cases = measuring.regions(found) if detect else measuring.marked_regions(found)
     return with_features(cases, tuple(columns))
+
+
+def read_nodules(
+    found: FoundImages, scorer: MalignancyModel, loading: LoadOptions, workers: int | None
+) -> Cases:
+    """Rows of the regions or findings, measured as a malignancy model asks."""
+    regions_of = partial(MarkedImage.regions, loading=loading, unmarked="findings")
+    columns = scorer.model.columns
+    cases = read_images(
+        found, RowMaker(regions_of, partial(_inputs_of, scorer), columns), workers, "Measuring"
+    )
+    return with_features(cases, columns)
+
+
+def _inputs_of(scorer: MalignancyModel, image: MarkedImage, region: Region) -> Iterable[float]:
+    assert isinstance(region.image, Scan) and region.mask is not None
+    return scorer.measure(region.image, region.mask).values()
 
 
 @dataclass(frozen=True)
@@ -117,9 +137,10 @@ class _Measuring:
     glcm: GlcmSettings
     loading: LoadOptions
     workers: int | None
+    own_levels: bool = True
 
     def regions(self, found: FoundImages) -> Cases:
-        """A row for each region. A scan without marks gives its best detected nodule."""
+        """A row for each region. A scan without marks gives its findings that are not doubtful."""
         return self._read(found, self._regions_of)
 
     def marked_regions(self, found: FoundImages) -> Cases:
@@ -137,7 +158,8 @@ class _Measuring:
         cases = self._read(found, self._slices_of)
         if found.are_scans and not any(image.is_marked for image in found.images):
             cases = with_folder_labels(cases)
-        cases = replace(cases, row_kind="whole slices", settings={"whole_images": True})
+        origin = {"input": SLICES} if found.are_scans else {"input": PICTURES, "own_levels": self.own_levels}
+        cases = replace(cases, row_kind="whole slices", settings={"whole_images": True, **origin})
         return cases.noting("Each row is a whole slice.")
 
     def _read(self, found: FoundImages, regions_of: RegionsOf) -> Cases:
@@ -147,11 +169,13 @@ class _Measuring:
 
     def _regions_of(self, image: MarkedImage) -> Iterable[Region | Problem]:
         return image.regions(
-            self.loading, unmarked="nodule", check=partial(require_calibration_for, sets=self.sets)
+            self.loading, unmarked="findings", check=partial(require_calibration_for, sets=self.sets)
         )
 
     def _slices_of(self, image: MarkedImage) -> Iterable[Region]:
-        return labelled_slices(image, self.loading, partial(require_calibration_for, sets=self.sets))
+        return labelled_slices(
+            image, self.loading, partial(require_calibration_for, sets=self.sets), self.own_levels
+        )
 
     def _values_of(self, image: MarkedImage, region: Region) -> Iterable[float]:
         return Measurement(region.image, region.mask, self.glcm).features(self.sets).values()
