@@ -22,10 +22,13 @@ from benchmarks.optimisers import sphere
 from benchmarks.timing import Row, measure
 from ctlung import learning
 from ctlung.evaluation import classification_scores, grouped_folds, roc_curve
+from ctlung.inputs.options import MarkOptions
+from ctlung.inputs.search import find_images
 from ctlung.learning.base import Examples
 from ctlung.learning.networks.iteo_mlp import sigmoid_error
 from ctlung.learning.networks.wiring import Layout
 from ctlung.optimize import genetic_algorithm, iteo, teo
+from ctlung.studies.rows.pictures import contents_of, look_at
 from training.models.papers import write_crop_labels
 from training.run import data_folder
 
@@ -149,7 +152,13 @@ def studies() -> Iterator[Row]:
         yield command("`ctlung predict`, 712 crops", "predict", model, crops, "-o", Path(scratch, "all.csv"))
 
 
+def copies() -> Iterator[Row]:
+    found = find_images(data_folder() / "histology", MarkOptions())
+    job = f"Reading {len(found.images):,} pictures and finding their copies"
+    yield measure(job, lambda: contents_of([look_at(found)]), repeats=2)
+
+
 def rows() -> Iterator[Row]:
     with warnings.catch_warnings(action="ignore"):
-        for part in (optimisers, estimators, scores, studies):
+        for part in (optimisers, estimators, scores, studies, copies):
             yield from part()

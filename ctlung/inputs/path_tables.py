@@ -55,6 +55,8 @@ def read_path_table(file: PathLike, column: str) -> pd.DataFrame:
         table = read_table(file, ["path"], optional, aliases=_ALIASES, others=True).assign(group="")
         if not patient_columns(table):
             raise
+    if table.empty:
+        raise InputError(f"{file}: has no rows below its header. Add one for each patient or path.")
     if column == "label" and holds_predictions(table, table["label"]):
         truth = next((name for name in _ALIASES["label"] if name in table), None)
         if truth is None:

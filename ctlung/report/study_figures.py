@@ -62,6 +62,9 @@ def plot_scatter(panels: Sequence[tuple[str, str, str, ArrayLike]], labels: Arra
             x, y = np.asarray(points)[labels == name].T
             plot.scatter(x, y, s=area, alpha=0.6, linewidths=0)
         plot.set(title=plain(title), xlabel=plain(across), ylabel=plain(up))
+        # Longer numbers would run into each other.
+        plot.ticklabel_format(scilimits=(-2, 4))
+        plot.locator_params(axis="x", nbins=5)
     names = list(map(wrapped, np.unique(labels)))
     legend_below(figure, figure.axes[0].collections, names, markerscale=np.sqrt(_LEGEND_MARKER_AREA / area))
     return figure

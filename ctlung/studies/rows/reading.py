@@ -57,6 +57,7 @@ def read_study(source: Source, reader: Reader, options: StudyOptions) -> tuple[C
         _require_patients(found, labelling)
     if isinstance(found, FoundImages) and options.trust:
         refuse_options({"trust": options.trust}, found.finding, "give a feature table")
+    _require_clear_folders(found, found_test, options)
 
     pictures, test_pictures = map(pictures_in, (found, found_test))
     cases = with_looks(reader.read(pictures.found if pictures else found, options), pictures)
@@ -136,6 +137,20 @@ def _require_clear_classes(cases: Cases, test: Cases | None, labelling: LabelOpt
     require_merged(labelling.merges, own + tested)
     if not names_in(labelling.classes):
         require_one_spelling(cases.root, own, cases.table["path"].tolist(), tested)
+
+
+def _require_clear_folders(found: Found, found_test: Found | None, options: StudyOptions) -> None:
+    """Pictures that are labelled by their folders need not be read to see that the names are unclear."""
+
+    def listed(found: Found | None, labels: object) -> Cases | None:
+        if not isinstance(found, FoundImages) or found.are_scans or labels is not None:
+            return None
+        rows = pd.DataFrame([image.facts("") for image in found.images])
+        return with_labels(Cases(found.root, rows, "pictures"), None, options.labelling.merges)
+
+    cases, test = listed(found, options.labelling.labels), listed(found_test, options.second.test_labels)
+    if cases is not None and (test is not None or found_test is None):
+        _require_clear_classes(cases, test, options.labelling)
 
 
 def _require_like(test: Cases, training: Cases) -> None:
