@@ -86,11 +86,12 @@ def test_pictures_without_groups_are_refused(histology, no_backbone):
         ctlung.study_deep(histology)
 
 
-def test_an_unreadable_picture_is_named_before_the_backbone_runs(histology, no_backbone, tmp_path):
+def test_pictures_lost_from_one_class_are_named_before_the_backbone_runs(histology, no_backbone, tmp_path):
     folder = shutil.copytree(histology, tmp_path / "pictures")
-    last = max(folder.rglob("*.jpeg"))
-    last.write_bytes(last.read_bytes()[:2000])
-    with pytest.raises(InputError, match=last.name):
+    damaged = sorted(folder.glob("lung_scc/*.jpeg"))[::2]
+    for file in damaged:
+        file.write_bytes(file.read_bytes()[:2000])
+    with pytest.raises(InputError, match=f"lung_scc cannot be used.*{damaged[0].name}"):
         ctlung.study_deep(folder, groups=folder / "groups.csv")
 
 

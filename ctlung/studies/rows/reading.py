@@ -146,7 +146,8 @@ def _require_clear_folders(found: Found, found_test: Found | None, options: Stud
         if not isinstance(found, FoundImages) or found.are_scans or labels is not None:
             return None
         rows = pd.DataFrame([image.facts("") for image in found.images])
-        return with_labels(Cases(found.root, rows, "pictures"), None, options.labelling.merges)
+        cases = Cases(found.root, rows, "pictures")
+        return with_labels(cases, None, options.labelling.merges) if any(cases.labels) else None
 
     cases, test = listed(found, options.labelling.labels), listed(found_test, options.second.test_labels)
     if cases is not None and (test is not None or found_test is None):
