@@ -16,6 +16,7 @@ from .analysis.feature_table import feature_table as feature_table
 from .analysis.making import analyze_outlines as analyze_outlines
 from .analysis.result import Analysis as Analysis
 from .analysis.settings import AnalysisSettings as AnalysisSettings
+from .analysis.stored.loading import load_analysis as load_analysis
 from .errors import InputError as InputError
 from .io.loading import load_scan as load_scan
 from .io.marks.masks import load_mask as load_mask

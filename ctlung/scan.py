@@ -6,7 +6,7 @@ are DICOM patient (x, y, z). `Scan.to_world` and `Scan.to_index` go from one to 
 
 import datetime
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -91,8 +91,9 @@ class Planes:
 
     ``origins_mm[k]`` is the patient (x, y, z) of image k's first pixel, and the two steps lead to the next
     row and the next column. For DICOM, ``uids`` and ``files`` give each image's SOP Instance UID and its
-    (path, member of a ZIP archive or ""). ``as_in_dicom`` is false if a converter may have flipped them.
-    If the user stated their geometry, ``as_in_header`` is what the file claims, and its masks will too.
+    (path, member of a ZIP archive or ""), and ``instance_numbers`` its number. ``as_in_dicom`` is false if a
+    converter may have flipped them. If the user stated their geometry, ``as_in_header`` is what the file
+    claims, and its masks will too.
     """
 
     origins_mm: np.ndarray
@@ -103,6 +104,13 @@ class Planes:
     files: tuple[tuple[str, str], ...] = ()
     as_in_dicom: bool = False
     as_in_header: "Planes | None" = None
+    instance_numbers: tuple[int, ...] = ()
+
+    def instance_number_at(self, point_mm: ArrayLike) -> int | None:
+        """The Instance Number of the image nearest to a patient point. None if the images have none."""
+        if not any(self.instance_numbers):
+            return None
+        return self.instance_numbers[np.abs((self.origins_mm - point_mm) @ self.normal).argmin()]
 
     @property
     def normal(self) -> np.ndarray:
@@ -114,6 +122,13 @@ class Planes:
         """The distance between rows, and between columns."""
         row_mm, column_mm = np.linalg.norm([self.row_step_mm, self.column_step_mm], axis=1).tolist()
         return row_mm, column_mm
+
+
+class LoadedFrom(NamedTuple):
+    """The file or folder that holds a scan, and the keywords of `ctlung.load_scan` that it was read with."""
+
+    path: str
+    options: dict[str, Any]
 
 
 class MaskSize(NamedTuple):
@@ -152,6 +167,8 @@ class Scan:
         When and how it was made. Only DICOM states this.
     why_no_spacing, why_no_orientation : str
         Why ``spacing_mm`` is only a placeholder, or why left and right may be swapped. Usually "".
+    loaded_from : (path, options) or None
+        Where it was read, which lets a saved result find it again.
 
     Examples
     --------
@@ -169,6 +186,7 @@ class Scan:
     acquisition: Acquisition = Acquisition()
     why_no_spacing: str = ""
     why_no_orientation: str = ""
+    loaded_from: LoadedFrom | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.hu, np.ndarray) or self.hu.dtype.kind not in "buif":

@@ -6,21 +6,27 @@ import re
 import shutil
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 
 from PIL import Image
 
 import ctlung
+from ctlung.review.desk import Desk
+from ctlung.review.server import open_server
 
 DOCS = Path(__file__).resolve().parent
 # Width and height of the page down to the end of its first finding.
 REPORT_WINDOW = "1200,1590"
+VIEWER_WINDOW = "1300,760"
 
 
-def screenshot(page: Path, picture: str) -> None:
+def screenshot(address: str, picture: str, window: str) -> None:
     flags = ["--headless", "--hide-scrollbars", "--disable-background-networking", "--user-data-dir=profile"]
     flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    command = ["chromium", *flags, f"--window-size={REPORT_WINDOW}", f"--screenshot={picture}", page.as_uri()]
+    # The viewer loads its pictures after the page.
+    flags += ["--virtual-time-budget=4000"]
+    command = ["chromium", *flags, f"--window-size={window}", f"--screenshot={picture}", address]
     subprocess.run(command, check=True, capture_output=True)
 
 
@@ -31,7 +37,11 @@ def main() -> None:
             blocks = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
             exec("\n".join(blocks), {})
         ctlung.analyze("sample_dicom").save("out")
-        screenshot(Path("out/report.html").resolve(), "report.png")
+        screenshot(Path("out/report.html").resolve().as_uri(), "report.png", REPORT_WINDOW)
+        ctlung.load_analysis("out").confirmed(1).without(5).save("out")
+        server, address = open_server(Desk(Path("out")))
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        screenshot(address, "review.png", VIEWER_WINDOW)
         (DOCS / "images").mkdir(exist_ok=True)
         for picture in Path().glob("*.png"):
             Image.open(picture).convert("RGB").save(DOCS / "images" / picture.name, optimize=True)

@@ -7,6 +7,14 @@ import ctlung
 from ctlung.cli.main import main
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_notes_of_scans(tmp_path_factory):
+    """Saving a result notes its scan's place in the user's home, and tests must not."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real data."""

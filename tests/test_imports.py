@@ -15,7 +15,7 @@ ORDER = [
     *("errors", "_text", "_checks", "_types", "_threads", "_compiling", "boxes", "scan", "io"),
     *("imaging", "preprocessing", "synthetic", "evaluation", "optimize", "learning"),
     *("segmentation", "features", "deep", "nodules", "trust", "report", "batch"),
-    *("inputs", "analysis", "studies", "cli", "__main__"),
+    *("inputs", "analysis", "studies", "review", "cli", "__main__"),
 ]
 
 

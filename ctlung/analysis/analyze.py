@@ -1,23 +1,28 @@
 """The whole job: from scans to classified nodules."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
+import numpy as np
+
 from ctlung._types import checks_types
+from ctlung.analysis.collection.jobs import list_jobs
 from ctlung.analysis.collection.making import analyze_collection
 from ctlung.analysis.collection.result import CollectionAnalysis
-from ctlung.analysis.collection.store import ScanJob
-from ctlung.analysis.making import analyze_scan, analyze_source
+from ctlung.analysis.files import RESULT_FILES
+from ctlung.analysis.given import Outlines
+from ctlung.analysis.making import OwnMasks, analyze_scan, analyze_source
 from ctlung.analysis.result import Analysis
-from ctlung.analysis.saving import RESULT_FILES
 from ctlung.analysis.settings import AnalysisSettings
+from ctlung.analysis.stored.folders import require_no_collection, require_no_loss
 from ctlung.batch.runner import check_workers
 from ctlung.errors import InputError
 from ctlung.inputs.options import given, require_keywords
-from ctlung.inputs.search import list_input, relative_path
+from ctlung.inputs.outlines import is_of_files
 from ctlung.io.files import PathLike
-from ctlung.io.loading import choose_series, scan_from_image
+from ctlung.io.loading import scan_from_image
 from ctlung.io.options import LoadKeywords, LoadOptions
 from ctlung.io.ownership import require_own
 from ctlung.nodules.detection.detector import DEFAULT_MIN_SCORE
@@ -34,8 +39,12 @@ def analyze(
     model: ModelChoice = None,
     *,
     output: PathLike | None = None,
+    lungs: np.ndarray | PathLike | None = None,
+    nodules: Outlines | PathLike | None = None,
+    regions: Sequence[str] | None = None,
     min_score: float | None = None,
     seg: bool = False,
+    sr: bool = False,
     luna16: bool = False,
     series: str | None = None,
     workers: int | None = None,
@@ -54,11 +63,18 @@ def analyze(
     model : str or path, optional
         The malignancy model, as in `ctlung.predict_malignancy`.
     output : path, optional
-        A folder to save in. With it, a collection that was stopped resumes.
+        A folder to save in. With it, a collection that was stopped resumes, and its reviewed scans are kept.
+    lungs : ndarray or path, optional
+        Your own lungs, in place of ours. For a collection, a folder of masks that are named like its scans.
+    nodules : arrays or path, optional
+        Your own outlines, as in `assess_nodules`, or files as for ``lungs``. They are measured and scored as
+        they are, and nothing is detected.
+    regions : names, optional
+        Only these regions of the files of ``nodules``; ``*`` stands for any text.
     min_score : float, optional
         As in `ctlung.detect_nodules`.
-    seg, luna16 : bool
-        Also save the nodules as DICOM SEG, or in LUNA16's CSV form.
+    seg, sr, luna16 : bool
+        Also save the nodules as DICOM SEG, as a DICOM structured report with it, or in LUNA16's CSV form.
     series, rescale, bridge_gaps, spacing_mm, orientation
         As in `ctlung.load_scan`.
     workers : int, optional
@@ -73,31 +89,37 @@ def analyze(
     """
     require_keywords("analyze", keywords, LoadKeywords)
     check_workers(workers, dask)
-    settings = AnalysisSettings(model, DEFAULT_MIN_SCORE if min_score is None else min_score, seg, luna16)
-    loading = LoadOptions(**keywords)
+    if nodules is not None and min_score is not None:
+        raise InputError("min_score applies to detection, but nodules are given. Leave it out.")
+    if regions and not is_of_files(nodules):
+        raise InputError("regions chooses among the files of nodules, but none are given. Leave it out.")
+    if nodules is None and min_score is None:
+        min_score = DEFAULT_MIN_SCORE
+    settings, loading = AnalysisSettings(model, min_score, seg, luna16, sr), LoadOptions(**keywords)
+    own = OwnMasks(lungs, nodules, (regions,) if isinstance(regions, str) else tuple(regions or ()))
     folder = None if output is None else Path(output).expanduser().absolute()
     if folder:
         require_own(folder, RESULT_FILES)
+        require_no_loss(folder)
 
     result: Analysis | CollectionAnalysis
     if isinstance(path, Scan):
         if unused := [*given(loading), *([] if series is None else ["series"])]:
             raise InputError(f"{unused[0]} applies to loading, but a Scan is given. Pass it to load_scan.")
-        result = analyze_scan(path, settings)
+        result = analyze_scan(path, settings, own)
     elif not isinstance(path, str | os.PathLike):
         if series is not None:
             raise InputError("series chooses among files, but an image is given. Leave it out.")
-        result = analyze_scan(scan_from_image(path, loading), settings)
+        result = analyze_scan(scan_from_image(path, loading), settings, own)
     else:
-        listing = list_input(path)
-        sources = listing.require_scans()
-        if series is not None:
-            sources = [choose_series(sources, series, path)]
-        jobs = [ScanJob(relative_path(source.path, path), source) for source in sources]
-        if len(jobs) == 1:
-            result = analyze_source(jobs[0].source, jobs[0].path, loading, settings)
+        work = list_jobs(path, series, own)
+        if len(work.jobs) > 1:
+            result = analyze_collection(work, loading, settings, folder, workers=workers, dask=dask)
         else:
-            result = analyze_collection(jobs, listing, loading, settings, folder, workers=workers, dask=dask)
+            if folder:
+                require_no_collection(folder)
+            (job,) = work.jobs
+            result = analyze_source(job.source, job.path, loading, settings, job.own)
     if folder:
         result.save(folder)
     return result

@@ -1,6 +1,8 @@
 """From outlines to findings: each one's features and malignancy score."""
 
+import math
 from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from ctlung._types import checks_types
 from ctlung.analysis.given import Outlines, lungs_by_side, nodules_by_number
 from ctlung.features.sets import Measurement
 from ctlung.inputs.regions import cut_out
-from ctlung.nodules.finding import Finding
+from ctlung.nodules.finding import ADDED, Finding
 from ctlung.nodules.malignancy.scoring import MalignancyModel, ModelChoice, load_malignancy_model
 from ctlung.nodules.nodule import Nodule
 from ctlung.scan import Scan
@@ -48,18 +50,24 @@ def assess_nodules(
     chosen = load_malignancy_model(model)
     scan.require_calibration()
     nodules = nodules_by_number(scan, outlines, None if lungs is None else lungs_by_side(scan, lungs))
-    return tuple(_assess(scan, number, nodule, chosen) for number, nodule in nodules.items())
+    return tuple(assess(scan, number, nodule, chosen) for number, nodule in nodules.items())
 
 
-def _assess(scan: Scan, number: int, nodule: Nodule, model: MalignancyModel) -> Finding:
+def assess(scan: Scan, number: int, nodule: Nodule, model: MalignancyModel) -> Finding:
+    """One finding. A `Finding` keeps what a person decided, and an outline without a score is a person's."""
     near, mask = cut_out(scan, nodule.box, nodule.mask)
     measurement = Measurement(near, mask)
     # Taken before the model measures further sets, which are not among the table's columns.
     features, empty_because = measurement.features(), measurement.empty_because
-    return Finding(
-        **{part.name: getattr(nodule, part.name) for part in fields(Nodule)},
-        number=number,
-        assessment=model.assess(model.measure(near, mask, measurement)),
-        features=features,
-        empty_because=empty_because,
-    )
+    known: dict[str, Any] = {"first_center_mm": nodule.center_mm}
+    known |= {part.name: getattr(nodule, part.name) for part in fields(nodule)}
+    if not isinstance(nodule, Finding) and math.isnan(nodule.score):
+        known |= {"status": ADDED, "drawn": "manual"}
+    known |= {
+        "number": number,
+        "assessment": model.assess(model.measure(near, mask, measurement)),
+        "features": features,
+        "empty_because": empty_because,
+        "instance_number": scan.source and scan.source.instance_number_at(nodule.center_mm),
+    }
+    return Finding(**known)

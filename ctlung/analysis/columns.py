@@ -102,7 +102,7 @@ NODULE_COLUMNS = (
         str,
         "",
         "benign or malignant by the model or by LIDC's median rating, or the class given; "
-        "doubtful for a finding with a score below 0.5",
+        "doubtful for a finding with a score below 0.5 that nobody has confirmed",
         lambda finding, result: finding.label,
     ),
     NoduleColumn(
@@ -121,5 +121,19 @@ NODULE_COLUMNS = (
         "mm",
         "Long axis of the largest cavity, or 0 if there is none",
         lambda finding, result: finding.cavity_mm,
+    ),
+    NoduleColumn(
+        "status",
+        str,
+        "",
+        "found by the detector; or confirmed, edited or added by a person",
+        lambda finding, result: finding.status,
+    ),
+    NoduleColumn(
+        "instance_number",
+        int,
+        "",
+        "DICOM InstanceNumber of the image nearest to the centre",
+        lambda finding, result: finding.instance_number,
     ),
 )

@@ -91,7 +91,9 @@ def nodules_by_number(scan: Scan, outlines: Outlines, lungs: np.ndarray | None) 
             require_in_scan(scan, outline, number)
             nodules.append((number, outline))
         else:
-            nodules.append((number, describe_nodule(scan, _one_mask(scan, outline, number), lungs)))
+            nodules.append(
+                (number, describe_nodule(scan, one_mask(scan, outline, f"Outline {number}"), lungs))
+            )
     require_numbers([number for number, _ in nodules])
     return {int(number): nodule for number, nodule in nodules}
 
@@ -117,14 +119,15 @@ def _with_numbers(scan: Scan, outlines: Outlines) -> Iterator[tuple[int, Outline
         )
 
 
-def _one_mask(scan: Scan, outline: object, number: int) -> np.ndarray:
-    labels = labels_on_grid(scan, outline, f"Outline {number}")
+def one_mask(scan: Scan, outline: object, name: str) -> np.ndarray:
+    """The labels of a mask that marks exactly one region."""
+    labels = labels_on_grid(scan, outline, name)
     values = labels[labels > 0]
     if not values.size:
-        raise InputError(f"Outline {number}: is empty. Mark at least one voxel, or leave it out.")
+        raise InputError(f"{name}: is empty. Mark at least one voxel, or leave it out.")
     if values.min() != values.max():
         raise InputError(
-            f"Outline {number}: has several labels. Give a label volume by itself, or a mask for each nodule."
+            f"{name}: has several labels. Give a label volume by itself, or a mask for each nodule."
         )
     return labels
 

@@ -1,5 +1,9 @@
 """Make one scan's result, by detection or from given outlines."""
 
+import os
+from dataclasses import dataclass
+from typing import cast
+
 import numpy as np
 
 from ctlung._types import checks_types
@@ -8,36 +12,61 @@ from ctlung.analysis.given import Outlines, lungs_by_side, nodules_by_number
 from ctlung.analysis.read_only import lock
 from ctlung.analysis.result import Analysis
 from ctlung.analysis.settings import AnalysisSettings, require_savable
+from ctlung.boxes import tightened
+from ctlung.errors import InputError
+from ctlung.inputs.outlines import GivenMask, is_of_files, lungs_in, outlines_in
 from ctlung.io.options import LoadOptions
 from ctlung.io.sources import ScanSource
+from ctlung.nodules.describing import describe_box
 from ctlung.nodules.detection.detector import Detector
 from ctlung.nodules.finding import Finding
 from ctlung.nodules.malignancy.scoring import ModelChoice
 from ctlung.scan import Scan
+from ctlung.segmentation.lungs import segment_lungs
 
 
-def analyze_scan(scan: Scan, settings: AnalysisSettings) -> Analysis:
-    """Detect and assess the nodules of a caller's scan."""
-    lungs, findings = _detect_and_assess(scan, settings, "")
-    return Analysis(scan, lungs, findings, settings)
+@dataclass(frozen=True)
+class OwnMasks:
+    """A user's lungs and nodules of one scan, in place of ours, and the names of the regions to take."""
+
+    lungs: GivenMask | None = None
+    nodules: Outlines | GivenMask | None = None
+    regions: tuple[str, ...] = ()
+
+
+def analyze_scan(scan: Scan, settings: AnalysisSettings, own: OwnMasks) -> Analysis:
+    """The result of a caller's scan."""
+    return Analysis(scan, *_lungs_and_findings(scan, settings, own, ""), settings)
 
 
 def analyze_source(
-    source: ScanSource, path: str, loading: LoadOptions, settings: AnalysisSettings
+    source: ScanSource, path: str, loading: LoadOptions, settings: AnalysisSettings, own: OwnMasks
 ) -> Analysis:
-    """Load the scan that lies at ``path`` below the input, and detect and assess its nodules."""
+    """The result of the scan that lies at ``path`` below the input."""
     scan = source.load_with(loading)
-    lungs, findings = _detect_and_assess(scan, settings, path)
+    lungs, findings = _lungs_and_findings(scan, settings, own, path)
     lock(scan.hu)
-    return Analysis(scan, lungs, findings, settings, path)
+    return Analysis(
+        scan, lungs, findings, settings, path, scan_file=scan.loaded_from and scan.loaded_from.path
+    )
 
 
-def _detect_and_assess(
-    scan: Scan, settings: AnalysisSettings, path: str
+def _lungs_and_findings(
+    scan: Scan, settings: AnalysisSettings, own: OwnMasks, path: str
 ) -> tuple[np.ndarray, tuple[Finding, ...]]:
     require_savable(scan, settings, path)
-    lungs, nodules = Detector.shipped().search(scan, None, settings.min_score)
-    return lock(lungs), assess_nodules(scan, nodules, settings.model)
+    scan.require_calibration()
+    lungs = None if own.lungs is None else lungs_by_side(scan, lungs_in(own.lungs, scan))
+    if own.nodules is None:
+        found, detected = Detector.shipped().search(scan, lungs, settings.min_score)
+        return lock(found) if lungs is None else lungs, assess_nodules(scan, detected, settings.model)
+    lungs = lock(segment_lungs(scan)) if lungs is None else lungs
+    if is_of_files(own.nodules):
+        outlines = outlines_in(own.nodules, scan, own.regions)
+        nodules = {number: describe_box(scan, *tightened(*each), lungs) for number, each in outlines.items()}
+    else:
+        nodules = nodules_by_number(scan, cast(Outlines, own.nodules), lungs)
+    return lungs, assess_nodules(scan, nodules, settings.model)
 
 
 @checks_types
@@ -49,6 +78,7 @@ def analyze_outlines(
     *,
     seg: bool = False,
     luna16: bool = False,
+    sr: bool = False,
 ) -> Analysis:
     """Measure and score your own outlines, with your own lungs. Nothing is detected, and no voxel changes.
 
@@ -62,8 +92,8 @@ def analyze_outlines(
         Masks, a label volume or Nodules, as in `assess_nodules`.
     model : optional
         The malignancy model, as in `predict_malignancy`.
-    seg, luna16 : bool
-        Also save the nodules as DICOM SEG, or in LUNA16's CSV form.
+    seg, luna16, sr : bool
+        Also save the nodules as DICOM SEG, in LUNA16's CSV form, or as a DICOM structured report.
 
     Returns
     -------
@@ -78,9 +108,9 @@ def analyze_outlines(
     >>> result.nodules[["nodule", "side", "label"]].to_numpy().tolist()
     [[7, 'right', 'malignant']]
     """
-    settings = AnalysisSettings(model, seg=seg, luna16=luna16)
-    require_savable(scan, settings, "")
-    scan.require_calibration()
-    lungs = lungs_by_side(scan, lungs)
-    nodules = nodules_by_number(scan, outlines, lungs)
-    return Analysis(scan, lungs, assess_nodules(scan, nodules, settings.model), settings)
+    if outlines is None or isinstance(outlines, str | os.PathLike):
+        raise InputError(
+            f"outlines: is a {type(outlines).__name__}. Give masks, a label volume or Nodules; "
+            "ctlung.load_mask reads a file."
+        )
+    return analyze_scan(scan, AnalysisSettings(model, None, seg, luna16, sr), OwnMasks(lungs, outlines))

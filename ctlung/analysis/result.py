@@ -1,21 +1,26 @@
 """One scan's result, as data that cannot be changed."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, field, fields
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ctlung.analysis.editing import edits, from_masks
 from ctlung.analysis.given import labels_on_grid, require_in_scan, require_numbers, require_scan
 from ctlung.analysis.read_only import lock, read_only
 from ctlung.analysis.saving import save_analysis
 from ctlung.analysis.settings import AnalysisSettings, require_savable
-from ctlung.analysis.showing import figure_of, summary_of
+from ctlung.analysis.showing import figure_of, notebook_html, summary_of
+from ctlung.analysis.stored.record import runs_of
+from ctlung.analysis.stored.scans import has_pixels
 from ctlung.analysis.tables import NODULES, in_order, nodule_rows, workbook_layout
 from ctlung.errors import InputError
 from ctlung.io.files import PathLike
 from ctlung.io.tables.writing import as_frame
 from ctlung.nodules.finding import Finding
+from ctlung.nodules.outline.pointing import Surroundings
 from ctlung.scan import Scan
 from ctlung.segmentation.seeds import LEFT
 from ctlung.trust.checks import warnings_for
@@ -30,7 +35,8 @@ class Analysis:
     """A scan with its lungs and findings. `analyze` and `analyze_outlines` make one, and so can a script.
 
     It cannot be changed. Its arrays are read-only, and are copies of any that the caller can still write to.
-    Each table that it gives is a copy too.
+    Each table that it gives is a copy too. Each correction, such as `without`, gives a new result, in which
+    the other findings keep their numbers and outlines. One that cannot take effect raises `InputError`.
 
     Attributes
     ----------
@@ -44,6 +50,14 @@ class Analysis:
         Its model is the one that scored the findings.
     path : str
         The scan's place below the input, for the column of that name.
+    rejected : tuple of Finding
+        Those that a person has removed. They are in no table or mask.
+    is_reviewed : bool
+        Whether a person has said that the review is done.
+    history : tuple of str
+        A digest of the state after each correction. By it, `save` sees that it would lose no correction.
+    scan_file : str or None
+        The path that gives exactly this scan, if that is known.
     """
 
     scan: Scan
@@ -51,18 +65,36 @@ class Analysis:
     findings: tuple[Finding, ...]
     settings: AnalysisSettings = field(default_factory=AnalysisSettings)
     path: str = ""
+    _: KW_ONLY
+    rejected: tuple[Finding, ...] = ()
+    is_reviewed: bool = False
+    history: tuple[str, ...] = ()
+    scan_file: str | None = None
 
     def __post_init__(self) -> None:
         require_scan(self.scan)
-        require_savable(self.scan, self.settings, self.path)
-        lungs, findings = _checked_lungs(self.scan, self.lungs), tuple(self.findings)
-        _check_findings(self.scan, findings, self.settings)
-        for name, value in {"scan": self.scan, "lungs": lungs, "findings": findings}.items():
+        if has_pixels(self.scan):
+            require_savable(self.scan, self.settings, self.path)
+        lungs, findings, rejected = (
+            _checked_lungs(self.scan, self.lungs),
+            tuple(self.findings),
+            tuple(self.rejected),
+        )
+        _check_findings(self.scan, (*findings, *rejected), self.settings)
+        for name, value in {
+            "scan": self.scan,
+            "lungs": lungs,
+            "findings": findings,
+            "rejected": rejected,
+        }.items():
             object.__setattr__(self, name, read_only(value))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickling and copying go through the constructor, or they would give writable arrays.
-        return Analysis, (self.scan, self.lungs, self.findings, self.settings, self.path)
+        return partial(Analysis, **{part.name: getattr(self, part.name) for part in fields(self)}), ()
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self)
 
     def __repr__(self) -> str:
         return summary_of(self)
@@ -96,6 +128,111 @@ class Analysis:
             labels[finding.box][finding.mask] = finding.number
         return lock(labels)
 
+    @cached_property
+    def _lung_runs(self) -> tuple[np.ndarray, np.ndarray]:
+        return runs_of(self.lungs)
+
+    @cached_property
+    def _surroundings(self) -> Surroundings:
+        return Surroundings(self.scan)
+
+    def without(self, *numbers: int) -> "Analysis":
+        """Reject findings.
+
+        Returns
+        -------
+        Analysis
+        """
+        return edits.without(self, numbers)
+
+    def restored(self, *numbers: int) -> "Analysis":
+        """Bring rejected findings back.
+
+        Returns
+        -------
+        Analysis
+        """
+        return edits.restored(self, numbers)
+
+    def confirmed(self, *numbers: int) -> "Analysis":
+        """Say that findings are nodules. They are then no longer doubtful, whatever their score.
+
+        Returns
+        -------
+        Analysis
+        """
+        return edits.confirmed(self, numbers)
+
+    def with_nodule(self, point_mm: ArrayLike, diameter_mm: float | None = None) -> "Analysis":
+        """Add a nodule, under the next number.
+
+        Parameters
+        ----------
+        point_mm : array_like
+            DICOM patient (x, y, z) inside it, as in `segment_nodule`; or its mask on the scan's grid.
+        diameter_mm : float, optional
+            With a point, about how wide it is.
+
+        Returns
+        -------
+        Analysis
+        """
+        return edits.with_nodule(self, point_mm, diameter_mm)
+
+    def redrawn(self, number: int, point_mm: ArrayLike, diameter_mm: float | None = None) -> "Analysis":
+        """Give a finding a new outline, from a point or a mask as in `with_nodule`, and measure it again.
+
+        Returns
+        -------
+        Analysis
+        """
+        return edits.redrawn(self, number, point_mm, diameter_mm)
+
+    def retyped(self, number: int, type: str) -> "Analysis":
+        """Call a finding "solid", "part-solid", "ground-glass" or "calcified". Its malignancy stays.
+
+        Returns
+        -------
+        Analysis
+        """
+        return edits.retyped(self, number, type)
+
+    def with_masks(
+        self, nodules: np.ndarray | PathLike | None = None, lungs: np.ndarray | PathLike | None = None
+    ) -> "Analysis":
+        """Take back masks that were corrected elsewhere, as label volumes or files.
+
+        Outlines are matched to findings by where they lie. A finding whose outline differs is redrawn, one
+        that has none is rejected, and any other outline is added.
+
+        Returns
+        -------
+        Analysis
+        """
+        return from_masks.with_masks(self, nodules, lungs)
+
+    def reviewed(self, is_done: bool = True) -> "Analysis":
+        """Say that a person has looked through the whole scan, or take that back.
+
+        Returns
+        -------
+        Analysis
+        """
+        return edits.changed(self, is_reviewed=bool(is_done))
+
+    def require_pixels(self) -> None:
+        """Raise `InputError` if `load_analysis` did not find the scan.
+
+        Returns
+        -------
+        None
+        """
+        if not has_pixels(self.scan):
+            raise InputError(
+                f"{self.scan.patient_id or 'The result'}: its scan was not found. Say where it is, with "
+                "--scans PATH or ctlung.load_analysis(folder, scan)."
+            )
+
     def plot(self) -> "Figure":
         """Draw three slices through the first finding, with the lungs and the findings outlined.
 
@@ -103,10 +240,14 @@ class Analysis:
         -------
         matplotlib.figure.Figure
         """
+        self.require_pixels()
         return figure_of(self)
 
     def save(self, folder: PathLike) -> None:
-        """Write the tables, masks and report, all or none, and never over a file of someone else's.
+        """Write the tables, masks and report, all or none.
+
+        It never replaces a file of someone else's, a collection's tables, or corrections that this result
+        lacks. If the folder is a scan's of a collection, the collection's tables follow.
 
         Returns
         -------
@@ -131,9 +272,9 @@ def _check_findings(scan: Scan, findings: tuple[Finding, ...], settings: Analysi
                 f"findings: holds a {type(finding).__name__}. Give what ctlung.assess_nodules returns."
             )
         require_in_scan(scan, finding, finding.number)
-        if finding.assessment.model_name != settings.model.name:
+        if finding.assessment.model_name != settings.model_name:
             raise InputError(
                 f"Finding {finding.number}: was scored by {finding.assessment.model_name}, but the settings "
-                f"name {settings.model.name}. Give AnalysisSettings the model that assess_nodules had."
+                f"name {settings.model_name}. Give AnalysisSettings the model that assess_nodules had."
             )
     require_numbers([finding.number for finding in findings])

@@ -1,71 +1,95 @@
-"""The files of one scan's result."""
+"""Save one scan's result, without losing a correction that its folder holds."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctlung.analysis.showing import page_of, warning_lines
-from ctlung.analysis.tables import (
-    LUNA16,
-    NODULES,
-    NamedRow,
-    in_order,
-    luna16_rows,
-    nodule_rows,
-    workbook_layout,
+from ctlung.analysis.collection.saving import refresh_collection
+from ctlung.analysis.files import RESULT_FILES, write_exports, write_files
+from ctlung.analysis.stored.folders import (
+    behind_mark,
+    collection_of,
+    corrected_header,
+    locked,
+    require_no_collection,
+    require_no_loss,
 )
+from ctlung.analysis.stored.record import RECORD, write_record
+from ctlung.analysis.stored.scans import PIXELS, facts_of, file_of, remember
 from ctlung.io.files import PathLike
-from ctlung.io.marks.masks import save_mask
-from ctlung.io.ownership import own_files
-from ctlung.io.tables.writing import Layout, write_rows
+from ctlung.io.ownership import adopt, own_files, require_own
 
 if TYPE_CHECKING:
     from ctlung.analysis.result import Analysis
 
-# Every file that a scan's or a collection's results can have.
-RESULT_FILES = (
-    "nodules.csv",
-    "features.xlsx",
-    "report.html",
-    "lungs.nii.gz",
-    "nodules.nii.gz",
-    "notes.txt",
-    "nodules.seg.dcm",
-    "luna16.csv",
-    "scans.csv",
-    "failures.csv",
-)
+EXPORTS = tuple(name for name in RESULT_FILES if name not in (RECORD, PIXELS))
 
 
 def save_analysis(result: "Analysis", folder: PathLike) -> None:
-    """Replace the result in ``folder`` once every file is written."""
-    with own_files(Path(folder).expanduser(), RESULT_FILES) as staging:
-        write_files(result, staging)
+    """Replace the result in ``folder`` once every file is written. Its collection's tables follow."""
+    result.require_pixels()
+    folder = Path(folder).expanduser()
+    require_own(folder, ())
+    require_no_collection(folder)
+    require_no_loss(folder, result.history)
+    collection = collection_of(folder)
+    if collection:
+        require_own(collection, RESULT_FILES)
+    scan_file = result.scan_file or file_of(result.scan)
+    with ExitStack() as until_moved, own_files(folder, RESULT_FILES) as staging:
+        write_files(result, staging, in_collection=bool(collection), with_pixels=scan_file is None)
+        if (folder / RECORD).exists():
+            until_moved.enter_context(locked(folder))
+            require_no_loss(folder, result.history)
+    behind_mark(folder).unlink(missing_ok=True)
+    if scan_file:
+        remember(facts_of(result.scan), scan_file)
+    if collection:
+        refresh_collection(collection)
 
 
-def write_files(result: "Analysis", folder: Path) -> None:
-    """Write the result's files into an empty folder."""
-    scan, labels, rows = result.scan, result.nodule_labels, nodule_rows(result)
-    write_table(folder / "nodules.csv", NODULES, rows)
-    write_table(folder / "features.xlsx", workbook_layout(result.settings), rows)
-    save_mask(result.lungs, scan, folder / "lungs.nii.gz")
-    save_mask(labels, scan, folder / "nodules.nii.gz")
-    notes = scan.notes or ("Loading repaired nothing and left nothing out.",)
-    write_text(folder / "notes.txt", "".join(f"{line}\n" for line in (*notes, *warning_lines(result))))
-    write_text(folder / "report.html", page_of(result))
-    if result.settings.luna16:
-        write_table(folder / "luna16.csv", LUNA16, luna16_rows(result))
-    if result.settings.seg:
-        from ctlung.io.dicom.writing.seg import save_seg
-
-        save_seg(labels, scan, folder / "nodules.seg.dcm")
+def release_masks(result: "Analysis", folder: Path, masks: Sequence[Path]) -> None:
+    """Let a result that took in these masks replace them, if they were corrected in its own folder."""
+    folder = folder.expanduser()
+    files = [mask.expanduser().resolve() for mask in masks]
+    if own := [file for file in files if file.parent == folder.resolve() and file.name in RESULT_FILES]:
+        # The corrections are safe before their file may go.
+        save_decision(result, folder)
+        adopt(folder, own)
 
 
-def write_table(file: Path, layout: Layout, rows: Iterable[NamedRow]) -> None:
-    """Write the layout's columns of the rows."""
-    write_rows(file, layout, in_order(layout, rows))
+def save_decision(result: "Analysis", folder: Path) -> None:
+    """Save a correction at once, in the one file that holds it. `catch_up` then writes the others."""
+    with locked(folder):
+        require_no_loss(folder, result.history)
+        behind_mark(folder).touch()
+        with own_files(folder, [RECORD]) as staging:
+            write_record(result, staging / RECORD)
+    if result.scan_file:
+        remember(facts_of(result.scan), result.scan_file)
 
 
-def write_text(file: Path, text: str) -> None:
-    """Write UTF-8, also if the text quotes a file name that is not valid Unicode."""
-    file.write_text(text, encoding="utf-8", errors="replace")
+def catch_up(result: "Analysis", folder: Path) -> None:
+    """Write the tables, masks and pages of a result that `save_decision` has saved."""
+    collection = collection_of(folder)
+    with ExitStack() as until_moved, own_files(folder, EXPORTS) as staging:
+        write_exports(result, staging, in_collection=bool(collection))
+        until_moved.enter_context(locked(folder))
+        _require_ancestor(result, folder)
+    if collection:
+        refresh_collection(collection)
+    with locked(folder):
+        if _history_in(folder) == result.history:
+            behind_mark(folder).unlink(missing_ok=True)
+
+
+def _history_in(folder: Path) -> tuple[str, ...]:
+    header = corrected_header(folder)
+    return tuple(header["history"]) if header else ()
+
+
+def _require_ancestor(result: "Analysis", folder: Path) -> None:
+    """A later decision that still waits for its files may come first, but not one that has them already."""
+    if not behind_mark(folder).exists():
+        require_no_loss(folder, result.history)

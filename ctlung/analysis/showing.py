@@ -3,7 +3,8 @@
 import math
 from typing import TYPE_CHECKING
 
-from ctlung.nodules.finding import Finding, is_doubtful
+from ctlung.analysis.stored.scans import has_pixels
+from ctlung.nodules.finding import FOUND, Finding, is_doubtful
 from ctlung.report.scan_page import scan_page
 
 if TYPE_CHECKING:
@@ -14,6 +15,17 @@ if TYPE_CHECKING:
 RESEARCH_ONLY = "For research, not diagnosis."
 
 _MAX_PRINTED = 20
+_IN_NOTEBOOK = [
+    "nodule",
+    "side",
+    "type",
+    "diameter_mm",
+    "volume_mm3",
+    "score",
+    "malignancy",
+    "label",
+    "status",
+]
 _HEADER = "  #     x_mm    y_mm    z_mm  diameter_mm  side   type          score  malignancy"
 
 
@@ -52,7 +64,7 @@ def _line(finding: Finding) -> str:
     return (
         f"{finding.number:3} {place}{finding.diameter_mm:13.1f}  {finding.side:7}{finding.type:14}"
         f"{score:>5} {malignancy} {finding.label}"
-    )
+    ) + ("" if finding.status == FOUND else f", {finding.status}")
 
 
 def figure_of(result: "Analysis") -> "Figure":
@@ -62,7 +74,28 @@ def figure_of(result: "Analysis") -> "Figure":
     return plot_scan(result.scan, result.lungs, result.findings)
 
 
-def page_of(result: "Analysis") -> str:
+def notebook_html(result: "Analysis") -> str:
+    """The counts, warnings, findings and a figure. It has no script, which a notebook would not run."""
+    from ctlung.report.table_pages import notebook_part
+
+    heading, figure = (
+        summary_of(result).partition("\n")[0],
+        result.plot() if has_pixels(result.scan) else None,
+    )
+    return notebook_part([heading, *warning_lines(result)], result.nodules[_IN_NOTEBOOK], figure)
+
+
+def name_of(patient_id: str, series_uid: str, path: str) -> str:
+    """What pages call a scan. Volume files may all have one name, so their folders are added.
+
+    >>> name_of("ct", "", "patientA/ct.nii.gz"), name_of("P1", "1.2.3", "P1/2020/series 2")
+    ('patientA/ct', 'P1')
+    """
+    folder = path.rpartition("/")[0]
+    return f"{folder}/{patient_id}" if folder and not series_uid else patient_id or path
+
+
+def page_of(result: "Analysis", in_collection: bool = False) -> str:
     """The HTML of ``report.html``."""
     assessments = [finding.assessment for finding in result.findings]
     return scan_page(
@@ -73,4 +106,7 @@ def page_of(result: "Analysis") -> str:
         result.settings.stated,
         searched=result.settings.min_score is not None,
         warnings=result.warnings,
+        name=name_of(result.scan.patient_id, result.scan.series_uid, result.path),
+        index="../../report.html" if in_collection else "",
+        rejected=[finding.number for finding in result.rejected],
     )

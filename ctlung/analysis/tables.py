@@ -8,6 +8,7 @@ from ctlung.analysis.layout import feature_layout
 from ctlung.analysis.settings import AnalysisSettings
 from ctlung.features.sets import GlcmSettings, chosen_sets
 from ctlung.io.tables.writing import Layout, Row
+from ctlung.nodules.finding import Finding
 
 if TYPE_CHECKING:
     from ctlung.analysis.result import Analysis
@@ -29,24 +30,28 @@ def workbook_layout(settings: AnalysisSettings) -> Layout:
 
 def nodule_rows(result: "Analysis") -> list[NamedRow]:
     """For each finding, every column of ``nodules.csv`` and ``features.xlsx``, as data that JSON can hold."""
-    rows: list[NamedRow] = []
-    for finding in result.findings:
-        row = {**finding.features, "empty_because": finding.empty_because}
-        for column in NODULE_COLUMNS:
-            value = column.value(finding, result)
-            row[column.name] = None if value is None else column.type(value)
-        rows.append(row)
-    return rows
+    return [row_of(finding, result) for finding in result.findings]
 
 
-def luna16_rows(result: "Analysis") -> list[NamedRow]:
-    """The rows of ``luna16.csv``."""
-    from ctlung.evaluation.froc import luna16_table
+def row_of(finding: Finding, result: "Analysis") -> NamedRow:
+    """One of the `nodule_rows`."""
+    row = {**finding.features, "empty_because": finding.empty_because}
+    for column in NODULE_COLUMNS:
+        value = column.value(finding, result)
+        row[column.name] = None if value is None else column.type(value)
+    return row
 
-    scan = result.scan
-    return luna16_table(result.findings, scan.series_uid or scan.patient_id).to_dict("records")
+
+def luna16_rows(rows: Iterable[NamedRow]) -> Iterator[NamedRow]:
+    """The rows of ``luna16.csv``, from `nodule_rows`."""
+    for row in rows:
+        cells = (row["series_uid"] or row["patient_id"], row["x_mm"], row["y_mm"], row["z_mm"], row["score"])
+        yield dict(zip(LUNA16.columns, cells, strict=True))
 
 
 def in_order(layout: Layout, rows: Iterable[NamedRow]) -> Iterator[Row]:
-    """Each row's cells for the layout's columns, as the table writers take them."""
-    return ([row[name] for name in layout.columns] for row in rows)
+    """Each row's cells for the layout's columns, as the table writers take them.
+
+    The row of an earlier version lacks the columns that came later.
+    """
+    return ([row.get(name) for name in layout.columns] for row in rows)

@@ -16,7 +16,11 @@ def analyze(
     output: OutputFolder,
     model: str | None = None,
     min_score: float | None = None,
+    lungs: Path | None = None,
+    nodules: Path | None = None,
+    regions: Annotated[tuple[str, ...] | None, Parameter(consume_multiple=True, negative=())] = None,
     seg: Flag = False,
+    sr: Flag = False,
     luna16: Annotated[Flag, Parameter(name="--luna16")] = False,
     series: Series = None,
     loading: Loading | None = None,
@@ -34,6 +38,14 @@ def analyze(
     min_score
         Keep findings from this detection score up. By default about one false positive a scan. Those below
         0.5 are labelled doubtful.
+    lungs
+        Your own lungs: a mask, or a folder of masks that are named like their scans.
+    nodules
+        Your own outlines, likewise. They are measured and scored as they are, and nothing is detected.
+    regions
+        Only these regions of --nodules; * stands for any text.
+    sr
+        Also write a DICOM structured report, with the SEG that it refers to.
     seg
         Also write the nodules as DICOM SEG, which carries the patient's details.
     luna16
@@ -41,13 +53,19 @@ def analyze(
     """
     from ctlung.analysis.analyze import analyze
     from ctlung.analysis.result import Analysis
+    from ctlung.analysis.stored.folders import saved_scans
 
+    before = saved_scans(output.expanduser())
     result = analyze(
         path,
         model,
         output=output,
         min_score=min_score,
+        lungs=lungs,
+        nodules=nodules,
+        regions=regions,
         seg=seg,
+        sr=sr,
         luna16=luna16,
         series=series,
         workers=workers,
@@ -55,6 +73,9 @@ def analyze(
         **keywords_of(loading),
     )
     print(result)
+    if before and (gone := before.keys() - saved_scans(output.expanduser()).keys()):
+        example = min(before[key] for key in gone)
+        print(f"This replaced the results of {len(gone)} other scan(s), such as {example}.")
     if isinstance(result, Analysis) or len(result.scans):
         print(f"Results are in {output}; open {output / 'report.html'}")
     return 0 if isinstance(result, Analysis) else report_failures(result.problems, output / "failures.csv")

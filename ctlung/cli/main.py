@@ -19,6 +19,8 @@ app.command(study)
 
 app.command("ctlung.cli.analyze:demo", help="Analyze the bundled synthetic chest.")
 app.command("ctlung.cli.analyze:analyze", help="Find, outline and score the nodules of one or many scans.")
+app.command("ctlung.cli.review:review", help="Open a result in the browser, to correct it.")
+app.command("ctlung.cli.edit:edit", help="Correct a result: take back a mask, or reject, confirm and add.")
 app.command("ctlung.cli.features:features", help="Write a feature spreadsheet for marked regions.")
 app.command("ctlung.cli.predict:predict", help="Apply a study's model, or a shipped one.")
 app.command("ctlung.cli.info:info", help="List the series under a folder, and why any cannot be used.")

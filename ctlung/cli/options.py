@@ -14,6 +14,9 @@ OutputFolder = Annotated[Path, Parameter(name=["--output", "-o"], help="The fold
 OutputTable = Annotated[
     Path, Parameter(name=["--output", "-o"], help="The .xlsx, .csv or .parquet file to write.")
 ]
+Scans = Annotated[
+    Path | None, Parameter(help="What was analyzed, if it has moved or the result is from another computer.")
+]
 Series = Annotated[
     str | None, Parameter(group="Loading", help="Only this scan: its UID, number or description.")
 ]

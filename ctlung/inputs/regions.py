@@ -190,7 +190,7 @@ class MarkedImage:
         chosen = choose_regions(self.masks, scan, self.choice)
         yield from (self.problem(name, reason) for name, reason in chosen.failures.items())
         notes = " ".join((*scan.notes, *chosen.notes))
-        for title, file, (box, mask) in chosen.regions:
+        for title, file, (box, mask), _ in chosen.regions:
             yield self._region(title, scan, box, mask, notes=notes, mask=file)
 
     def _at_points(self, scan: Scan) -> Iterator[Region | Problem]:

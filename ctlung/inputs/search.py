@@ -81,8 +81,8 @@ def find_images(
     if len(given(replace(marks, regions=None))) > 1:
         raise InputError("More than one of masks, points and annotations is given. Give one kind of marks.")
     roots = Roots(path, marks.masks, marks.points, marks.annotations)
-    masks = {} if marks.masks is None else _mask_files(marks.masks, with_lungs=bool(marks.region_patterns))
-    listing, masks = _apart(list_input(path), masks, marks)
+    masks = {} if marks.masks is None else mask_files(marks.masks, with_lungs=bool(marks.region_patterns))
+    listing, masks = apart_from_masks(list_input(path), masks, marks)
     if not listing.scans and (pictures := _pictures_of(listing, masks)):
         found = FoundImages(Path(path), *_marked_pictures(pictures, masks, roots), are_scans=False)
         refuse_options(given(replace(marks, masks=None)), found.finding, "mark them with --masks")
@@ -90,7 +90,7 @@ def find_images(
 
     scans, choice = listing.require_scans(), RegionChoice(marks.region_patterns, one_kind)
     every = [
-        MarkedImage(relative_path(scan.path, path), scan, _patient_of(scan), roots=roots, choice=choice)
+        MarkedImage(relative_path(scan.path, path), scan, patient_of(scan), roots=roots, choice=choice)
         for scan in scans
     ]
     _label_by_folder(every, are_scans=True)
@@ -116,7 +116,9 @@ def find_images(
     return FoundImages(Path(path), images, [roots.problem(*each) for each in problems], True, passed_over)
 
 
-def _apart(listing: Listing, masks: dict[str, File], marks: MarkOptions) -> tuple[Listing, dict[str, File]]:
+def apart_from_masks(
+    listing: Listing, masks: dict[str, File], marks: MarkOptions
+) -> tuple[Listing, dict[str, File]]:
     """The listing and the given masks, without a file that is in both."""
     if marks.masks is None:
         return listing, masks
@@ -190,7 +192,7 @@ def _lidc_id(name: str) -> str:
     return found[0] if found else ""
 
 
-def _patient_of(scan: ScanSource) -> str:
+def patient_of(scan: ScanSource) -> str:
     """A volume file's name may be a nodule's or a visit's, and to take it for a patient would leak."""
     return scan.patient_id if scan.is_dicom else _lidc_id(scan.key)
 
@@ -212,7 +214,7 @@ def _label_by_folder(images: list[MarkedImage], are_scans: bool) -> None:
             image.label = label
 
 
-def _mask_files(path: PathLike, with_lungs: bool) -> dict[str, File]:
+def mask_files(path: PathLike, with_lungs: bool) -> dict[str, File]:
     """The files at or under a path that could be masks, also in a ZIP archive, by their path below it.
 
     Of an output of `analyze`, they are the findings, and only ``with_lungs`` the lungs.

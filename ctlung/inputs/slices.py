@@ -66,7 +66,7 @@ def slice_labels(image: MarkedImage, scan: Scan) -> list[str]:
     # An empty mask says that no slice has a nodule.
     if failures := [reason for name, reason in chosen.failures.items() if name not in chosen.empty]:
         raise InputError(failures[0])
-    for _, _, (box, mask) in chosen.regions:
+    for _, _, (box, mask), _ in chosen.regions:
         cut[box[0]] |= mask.any(axis=(1, 2))
     if image.annotations:
         marks = load_annotations(scan, image.annotations)

@@ -1,10 +1,13 @@
 """What the user can state about a scan's files."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import TypedDict
 
+import numpy as np
+
 from ctlung.io.hounsfield import Rescale
-from ctlung.scan import Triple
+from ctlung.scan import LoadedFrom, Triple
 
 
 class LoadKeywords(TypedDict, total=False):
@@ -22,6 +25,11 @@ class LoadOptions:
     bridge_gaps: bool = False
     spacing_mm: Triple | None = None
     orientation: str | None = None
+
+    def at(self, path: object) -> LoadedFrom:
+        """What a scan notes of being loaded from ``path`` with these options, as data that JSON can hold."""
+        options = {name: np.asarray(value).tolist() for name, value in asdict(self).items()}
+        return LoadedFrom(str(Path(str(path)).absolute()), options)
 
     @property
     def states_geometry(self) -> bool:

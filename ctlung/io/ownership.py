@@ -34,14 +34,19 @@ def own_files(folder: PathLike, names: Iterable[str]) -> Iterator[Path]:
         yield staging
         written = [name for name in names if (staging / name).is_file()]
         require_own(folder, written)
-        (folder / STATE_FOLDER).mkdir(exist_ok=True)
         # Entered before the files move, so that a crash in between disowns neither version.
-        new = {checksum(staging / name) for name in written} - _ledger(folder)
-        with (folder / STATE_FOLDER / _LEDGER).open("a") as ledger:
-            ledger.writelines(f"\n{digest}" for digest in sorted(new))
-            ledger.flush()
-            os.fsync(ledger.fileno())
+        adopt(folder, [staging / name for name in written])
         move_out(staging, [folder / name for name in names if name not in written and _is_own(folder, name)])
+
+
+def adopt(folder: Path, files: Iterable[Path]) -> None:
+    """Let files with this content count as ctlung's in ``folder``, so that it may replace them."""
+    (folder / STATE_FOLDER).mkdir(exist_ok=True)
+    new = set(map(checksum, files)) - _ledger(folder)
+    with (folder / STATE_FOLDER / _LEDGER).open("a") as ledger:
+        ledger.writelines(f"\n{digest}" for digest in sorted(new))
+        ledger.flush()
+        os.fsync(ledger.fileno())
 
 
 def require_own(folder: PathLike, names: Iterable[str]) -> None:

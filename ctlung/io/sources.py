@@ -97,7 +97,12 @@ class ScanSource:
             )
         if self._stack:
             scan = self._stack.load(options.rescale, options.bridge_gaps)
-            return replace(scan, patient_id=self.patient_id, series_uid=self.series_uid)
+            return replace(
+                scan,
+                patient_id=self.patient_id,
+                series_uid=self.series_uid,
+                loaded_from=options.at(self.path),
+            )
         if self.problem:
             raise InputError(self.problem)
         return load_volume(self._volume[0], options)

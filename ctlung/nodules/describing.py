@@ -59,8 +59,13 @@ def describe_nodule(
     if not labels.any():
         raise InputError("mask: it is empty. Mark at least one voxel of the nodule.")
     box = bounding_box(labels)
-    inside = labels[box] > 0
-    lungs = None if lungs is None else scan.as_labels(lungs)
+    return describe_box(scan, box, labels[box] > 0, None if lungs is None else scan.as_labels(lungs), score)
+
+
+def describe_box(
+    scan: Scan, box: Box, inside: np.ndarray, lungs: np.ndarray | None, score: float = math.nan
+) -> Nodule:
+    """`describe_nodule` for the bool mask ``inside`` of ``scan.hu[box]``, and lungs that are checked."""
     index = scan.to_index(scan.size_of(box, inside).center_mm)
     label = 0 if lungs is None else _nearest_label(scan, lungs, index)
     return measure_nodule(scan, box, inside, score, side_of(scan, lungs, index, label), shipped_type_model())
@@ -78,10 +83,6 @@ def measure_nodule(
     # A cavity's gas would pass for ground glass, so its wall gives the type.
     wall = mask & ~cavities
     kind = nodule_type(scan, box, wall if wall.any() else mask, type_model)
-    if kind == "part-solid":
-        solid_part_mm = _long_axis_mm(find_solid_part(scan, box, mask), pixel_mm)
-    else:
-        solid_part_mm = 0.0 if kind == "ground-glass" else long_axis_mm
     return Nodule(
         center_mm=size.center_mm,
         score=score,
@@ -94,9 +95,16 @@ def measure_nodule(
         type=kind,
         box=box,
         mask=mask,
-        solid_part_mm=solid_part_mm,
+        solid_part_mm=solid_part_mm(scan, box, mask, kind, long_axis_mm),
         cavity_mm=_long_axis_mm(largest_piece(cavities), pixel_mm),
     )
+
+
+def solid_part_mm(scan: Scan, box: Box, mask: np.ndarray, kind: str, long_axis_mm: float) -> float:
+    """The long axis of the solid part of a nodule of the type ``kind``."""
+    if kind == "part-solid":
+        return _long_axis_mm(find_solid_part(scan, box, mask), scan.spacing_mm[1:])
+    return 0.0 if kind == "ground-glass" else long_axis_mm
 
 
 def _long_axis_mm(mask: np.ndarray, pixel_mm: tuple[float, ...]) -> float:

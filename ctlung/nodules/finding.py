@@ -4,14 +4,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from ctlung.io.marks.segments import Drawn
 from ctlung.nodules.malignancy.assessment import Assessment
 from ctlung.nodules.nodule import Nodule
+from ctlung.scan import Triple
 
 Outline = TypeVar("Outline")
 
 # The label of a finding with a detection score below this, which is more likely not a nodule.
 DOUBTFUL = "doubtful"
 DOUBTFUL_BELOW_SCORE = 0.5
+
+# A finding's status: what a person has done about it.
+FOUND, CONFIRMED, EDITED, ADDED = "found", "confirmed", "edited", "added"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -29,22 +34,39 @@ class Finding(Nodule):
         The columns of the feature sets, by name.
     empty_because : str
         Why some of the features are NaN, or "".
+    status : str
+        "found" by the detector and not looked at; "confirmed"; "edited", which is redrawn or retyped; or
+        "added" by a person.
+    drawn : str
+        "automatic"; "semiautomatic", from a person's point or diameter; or "manual", which came as a mask.
+    is_retyped : bool
+        Whether a person chose its ``type``, which then outlasts a new outline.
+    instance_number : int or None
+        Of the DICOM image nearest to its centre.
+    first_center_mm : tuple of float or None
+        The centre of its first outline, which goes on identifying it when it is redrawn.
     """
 
     number: int
     assessment: Assessment
     features: Mapping[str, float] = field(compare=False)
     empty_because: str = ""
+    status: str = FOUND
+    drawn: Drawn = "automatic"
+    is_retyped: bool = False
+    instance_number: int | None = None
+    first_center_mm: Triple | None = None
 
     @property
     def label(self) -> str:
-        """As in ``nodules.csv``: "doubtful" below a detection score of 0.5, else "benign" or "malignant"."""
+        """As in ``nodules.csv``: "doubtful" if it `is_doubtful`, and else "benign" or "malignant"."""
         return label_of(self, self.assessment)
 
 
 def is_doubtful(nodule: Nodule) -> bool:
-    """Whether it is more likely not a nodule. An outline that was given, with a score of NaN, never is."""
-    return bool(nodule.score < DOUBTFUL_BELOW_SCORE)
+    """Whether it is more likely not a nodule. What a person gave, confirmed or edited never is."""
+    is_vouched_for = isinstance(nodule, Finding) and nodule.status != FOUND
+    return bool(nodule.score < DOUBTFUL_BELOW_SCORE) and not is_vouched_for
 
 
 def label_of(nodule: Nodule, assessment: Assessment) -> str:

@@ -8,6 +8,8 @@ import numpy as np
 from ctlung.boxes import Box
 from ctlung.scan import Scan, Triple
 
+TYPES = ("solid", "part-solid", "ground-glass", "calcified")
+
 
 @dataclass(frozen=True)
 class Nodule:

@@ -39,6 +39,12 @@ _FIELD_RADII = 3  # a close-up's side, in the outline's greatest reach from its 
 # Keeps neighbouring frames, which the browser blends at their seam, out of view.
 _SEAM_VOXELS = 2
 
+# A close-up runs on so far past the outline, which shows whether it continues as a vessel.
+_BEYOND_OUTLINE_MM = 10
+
+_MAX_LUNG_FRAMES, _LUNG_FRAME_PIXELS, _LUNG_JPEG_QUALITY = 60, 256, 70
+# More circles than this would hide the lungs.
+MAX_MARKS = 20
 _CIRCLE_GAP_MM = 4  # between a finding and its circle
 _DIAGONAL_FRACTION = 0.7  # of the radius: how far along each axis a circle's diagonal points lie
 _NUMBER_GAP_MM = 5  # from there to its number
@@ -85,7 +91,7 @@ class Panel:
 
 
 def projection(scan: Scan, lungs: np.ndarray, nodules: Sequence[Nodule], plane: Plane, title: str) -> Panel:
-    """The scan as a radiograph would show it, with the lungs' silhouettes and every finding."""
+    """The scan as a radiograph would show it, with the lungs' silhouettes and the first findings."""
     step = max(int(_PROJECTED_EVERY_MM / scan.spacing_mm[plane.normal]), 1)
     hu, labels = plane.pictures(scan.hu)[::step], plane.pictures(lungs)[::step]
     shadow = np.clip(hu, *_PROJECTED_RANGE_HU).mean(axis=0, dtype=np.float32)
@@ -95,7 +101,7 @@ def projection(scan: Scan, lungs: np.ndarray, nodules: Sequence[Nodule], plane: 
     image = _jpeg(shadow[None], _window_for(shadow[lung_bits != 0] if lung_bits.any() else shadow))
     size = plane.size_mm(scan).tolist()
     frame = Frame("", _paths(silhouettes, plane.pixel_mm(scan)))
-    marks = _marks(scan, plane, numbered(nodules))
+    marks = _marks(scan, plane, sorted(numbered(nodules), key=lambda each: is_doubtful(each[1]))[:MAX_MARKS])
     return Panel(title, plane.sides, size, [0, 0, *size], {"any": image}, [frame], marks=marks)
 
 
@@ -107,19 +113,31 @@ def _window_for(lung_shadow_hu: np.ndarray) -> tuple[float, float]:
     )
 
 
-def whole_slice(scan: Scan, lungs: np.ndarray, number: int = 0, nodule: Nodule | None = None) -> Panel:
-    """The axial slice through a finding, or else through the middle of the lungs, with the lungs outlined."""
-    if nodule is None:
-        slices = bounding_box(lungs)[0] if lungs.any() else slice(0, len(lungs))
-        index, marks = (slices.start + slices.stop) // 2, []
-    else:
-        index, marks = nearest_voxel(scan, nodule.center_mm)[0], _marks(scan, AXIAL, [(number, nodule)])
+def whole_slice(scan: Scan, lungs: np.ndarray, number: int, nodule: Nodule) -> Panel:
+    """The axial slice through a finding, with the lungs outlined."""
+    index, marks = nearest_voxel(scan, nodule.center_mm)[0], _marks(scan, AXIAL, [(number, nodule)])
     masks = {color: lungs[index] == label for label, color in LUNG_COLORS.items()}
     frame = Frame(AXIAL.position(scan, index), _paths(masks, AXIAL.pixel_mm(scan)))
     hu = scan.hu[index, None]
     images = {name: _jpeg(hu, window, _WHOLE_SLICE_JPEG_QUALITY) for name, window in WINDOWS_HU.items()}
     size = AXIAL.size_mm(scan).tolist()
     return Panel("Slice", AXIAL.sides, size, _around_lungs(scan, lungs), images, [frame], marks=marks)
+
+
+def through_lungs(scan: Scan, lungs: np.ndarray) -> Panel:
+    """Axial slices with the lungs outlined. They span the scan, so that lung that was left out shows."""
+    shown = range(0, len(lungs), math.ceil(len(lungs) / _MAX_LUNG_FRAMES))
+    stride = math.ceil(max(lungs.shape[1:]) / _LUNG_FRAME_PIXELS)
+    pixel_mm, frames = stride * AXIAL.pixel_mm(scan), []
+    for index in shown:
+        masks = {color: lungs[index, ::stride, ::stride] == label for label, color in LUNG_COLORS.items()}
+        frames.append(Frame(AXIAL.position(scan, index), _paths(masks, pixel_mm)))
+    hu = scan.hu[:: shown.step, ::stride, ::stride]
+    images = {"any": _jpeg(hu, LUNG_WINDOW_HU, _LUNG_JPEG_QUALITY)}
+    size = (pixel_mm * hu.shape[:0:-1]).tolist()
+    return Panel(
+        "Whole lungs", AXIAL.sides, size, _around_lungs(scan, lungs), images, frames, len(frames) // 2
+    )
 
 
 def _around_lungs(scan: Scan, lungs: np.ndarray) -> list[float]:
@@ -133,7 +151,7 @@ def _around_lungs(scan: Scan, lungs: np.ndarray) -> list[float]:
 
 
 def close_up(scan: Scan, nodule: Nodule, plane: Plane, max_frames: int) -> Panel:
-    """A square around a finding, in every picture that cuts it and one more on each side."""
+    """A square around a finding, in every picture that cuts it or lies near it."""
     center = np.array(nearest_voxel(scan, nodule.center_mm))
     offsets_mm = (np.argwhere(nodule.mask) + corner_of(nodule.box) - center) * scan.spacing_mm
     side_mm = max(_MIN_FIELD_MM, _FIELD_RADII * float(np.abs(offsets_mm).max()))
@@ -142,7 +160,7 @@ def close_up(scan: Scan, nodule: Nodule, plane: Plane, max_frames: int) -> Panel
     part, masks = scan.crop(box), plane.pictures(reframed(nodule.box, nodule.mask, box))
 
     middle = int((center - corner_of(box))[plane.normal])
-    cutting = bounding_box(masks, 1)[0]
+    cutting = bounding_box(masks, margin_voxels(_BEYOND_OUTLINE_MM, scan.spacing_mm)[plane.normal])[0]
     step = math.ceil((cutting.stop - cutting.start) / max_frames)
     shown = [index for index in range(cutting.start, cutting.stop) if (index - middle) % step == 0]
 

@@ -19,7 +19,13 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.tests["nan"] = math.isnan
+    environment.filters["css_text"] = _css_text
     return environment
+
+
+def _css_text(text: str) -> str:
+    """Text for a string in a style sheet, where HTML's escapes mean nothing."""
+    return "".join(each if each.isalnum() else f"\\{ord(each):06x}" for each in text)
 
 
 def render(template: str, **values: object) -> str:

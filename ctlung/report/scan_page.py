@@ -1,5 +1,6 @@
 """One scan's report: a single HTML page that needs nothing beside it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,7 +9,15 @@ import numpy as np
 from ctlung.nodules.finding import DOUBTFUL, DOUBTFUL_BELOW_SCORE, label_of, numbered
 from ctlung.nodules.malignancy.assessment import Assessment, Driver
 from ctlung.nodules.nodule import Nodule
-from ctlung.report.panels import WINDOWS_HU, Panel, close_up, projection, whole_slice
+from ctlung.report.panels import (
+    MAX_MARKS,
+    WINDOWS_HU,
+    Panel,
+    close_up,
+    projection,
+    through_lungs,
+    whole_slice,
+)
 from ctlung.report.rendering import render
 from ctlung.report.views import CORONAL, LUNG_COLORS, PLANES, SAGITTAL
 from ctlung.scan import Scan
@@ -19,6 +28,7 @@ _MIN_PROJECTED_MM = 50  # a thinner slab would show as a line
 # A whole ranking has hundreds of findings. Past this many, each gets only its three central views.
 _MAX_IN_FULL = 20
 _MM3_PER_LITRE = 1e6
+_MEAN_OF_MODEL = " (mean HU)"
 
 
 class _Card(NamedTuple):
@@ -41,11 +51,14 @@ def scan_page(
     *,
     searched: bool = True,
     warnings: Sequence[str] = (),
+    name: str = "",
+    index: str = "",
+    rejected: Sequence[int] = (),
 ) -> str:
     """The report's HTML, with an assessment for each of the nodules.
 
     ``about`` lists the settings that made them, and ``searched`` says whether a detector did.
-    The ``warnings`` stand above all else.
+    The ``warnings`` stand above all else. ``index`` is a link to the scan's collection.
     """
     lungs = np.asarray(lungs, np.uint8)
     cards: list[_Card] = []
@@ -62,11 +75,14 @@ def scan_page(
     if len(scan.hu) * scan.spacing_mm[0] >= _MIN_PROJECTED_MM:
         views = {"From the front": CORONAL, "From the left": SAGITTAL}
         overview = [projection(scan, lungs, nodules, plane, title) for title, plane in views.items()]
-    if not (overview and cards):
-        overview.append(whole_slice(scan, lungs))
+    overview.append(through_lungs(scan, lungs))
     return render(
         "scan.html",
         scan=scan,
+        name=name or scan.patient_id or "Lung CT",
+        index=index,
+        rejected=rejected,
+        max_marks=MAX_MARKS,
         litres=[_count(lungs, label) * scan.voxel_volume_mm3 / _MM3_PER_LITRE for label in LUNG_COLORS],
         colors=LUNG_COLORS,
         windows=WINDOWS_HU,
@@ -81,8 +97,15 @@ def scan_page(
 
 
 def _strongest(drivers: Sequence[Driver]) -> list[Driver]:
-    moving = [Driver(name, value, push) for name, value, push in drivers if abs(push) > 0]
+    moving = [_as_shown(Driver(*driver)) for driver in drivers if abs(driver[2]) > 0]
     return sorted(moving, key=lambda driver: -abs(driver.push))[:_MAX_DRIVERS]
+
+
+def _as_shown(driver: Driver) -> Driver:
+    """A model clips and resamples the image, so its mean would contradict the card's, and is left out."""
+    if driver.name.endswith(_MEAN_OF_MODEL):
+        return Driver(driver.name.removesuffix(_MEAN_OF_MODEL), math.nan, driver.push)
+    return driver
 
 
 def _count(lungs: np.ndarray, label: int) -> int:

@@ -55,7 +55,7 @@ def index_page(scans: pd.DataFrame, failures: pd.DataFrame | None = None) -> str
         tables["Failures"] = _table(failures)
         summary += f", {len(failures)} failed (listed at the end)"
     paragraphs = [f"{summary}. Click a heading to sort, and a name to open its report."]
-    if "doubtful" in scans:
+    if "doubtful" in scans.columns.str.lower():
         paragraphs.append(
             "Doubtful findings, which are more likely not nodules, count only in their own column."
         )
@@ -69,9 +69,16 @@ def index_page(scans: pd.DataFrame, failures: pd.DataFrame | None = None) -> str
     )
 
 
+def notebook_part(paragraphs: Sequence[str], table: pd.DataFrame, figure: "Figure | None" = None) -> str:
+    """HTML for a notebook's cell."""
+    return render(
+        "notebook.html", paragraphs=paragraphs, table=_table(table), picture=figure and _png(figure)
+    )
+
+
 def _mark_warnings(table: dict[str, Any]) -> int:
     """Mark the filled cells of the column ``warnings`` of a `_table`, and count them."""
-    names = [name for name, _ in table["columns"]]
+    names = [name.lower() for name, _ in table["columns"]]
     if "warnings" not in names:
         return 0
     column = names.index("warnings")

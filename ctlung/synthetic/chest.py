@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+import pydicom
 from scipy import ndimage
 
 from ctlung._checks import per_axis
@@ -73,14 +74,18 @@ class Chest:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the scan as a DICOM series labelled as synthetic, with a scanner's padding in the corners."""
-        save_dicom(
+        files = save_dicom(
             self.scan,
             folder,
             description="SYNTHETIC chest made by ctlung, not a patient",
             series_uid=self.scan.series_uid,
             padding=_outside_view(self.scan),
-            deflate=True,
         )
+        for file in files:
+            # As small as deflate, which many DICOM tools cannot read.
+            image = pydicom.dcmread(file)
+            image.compress(pydicom.uid.JPEGLSLossless, generate_instance_uid=False)
+            image.save_as(file, enforce_file_format=True)
 
 
 @checks_types

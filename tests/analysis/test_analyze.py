@@ -16,7 +16,15 @@ from ctlung.features import extract_features
 from ctlung.io.dicom.writing.ct import save_dicom
 from ctlung.synthetic import sample_path
 
-FILES = {"nodules.csv", "features.xlsx", "lungs.nii.gz", "nodules.nii.gz", "report.html", "notes.txt"}
+FILES = {
+    "nodules.csv",
+    "features.xlsx",
+    "lungs.nii.gz",
+    "nodules.nii.gz",
+    "report.html",
+    "notes.txt",
+    "result.npz",
+}
 HOSTILE_ID = "=../<b>x</b>"
 
 

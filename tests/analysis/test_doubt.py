@@ -95,13 +95,8 @@ def test_a_collection_shows_its_warnings_also_when_resumed(with_a_sparse_scan, t
     assert "2 already done" in printed
 
 
-def test_a_record_without_warnings_is_not_reused(two_scans, tmp_path, monkeypatch):
-    class EarlierTables(dict):
-        nodules: list
-        luna16: list
-        notes: str
-
+def test_a_record_of_another_format_is_not_reused(two_scans, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(making, "ScanTables", EarlierTables)
+        patch.setattr(making, "FORMAT_VERSION", 0)
         ctlung.analyze(two_scans, output=tmp_path / "out", workers=1)
     assert ctlung.analyze(two_scans, output=tmp_path / "out", workers=1).reused == 0

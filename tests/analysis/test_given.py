@@ -40,7 +40,8 @@ def test_given_outlines_are_measured_as_detected_ones_are(result):
         result.scan, result.lungs, [each.full_mask(result.scan) for each in result.findings]
     )
     assert given.nodules.label.tolist() == [finding.assessment.label for finding in result.findings]
-    differing = ["score", "label", "path"]
+    assert set(given.nodules.status) == {"added"}
+    differing = ["score", "label", "path", "status"]
     pd.testing.assert_frame_equal(
         given.features.drop(columns=differing), result.features.drop(columns=differing)
     )

@@ -36,7 +36,8 @@ def test_findings_keep_their_numbers_everywhere(result, tmp_path):
     assert part.plot().axes[0].texts[0].get_text() == "3"
     for file in ("nodules.nii.gz", "nodules.seg.dcm"):
         assert np.array_equal(ctlung.load_mask(tmp_path / file, part.scan, 3), third.full_mask(part.scan))
-    assert pydicom.dcmread(tmp_path / "nodules.seg.dcm").SegmentSequence[2].SegmentLabel == "Nodule 3"
+    segments = pydicom.dcmread(tmp_path / "nodules.seg.dcm").SegmentSequence
+    assert [segment.SegmentLabel for segment in segments] == ["Nodule 3", "Nodule 2"]
 
 
 @pytest.mark.parametrize("name", ["nodules", "features", "findings", "lungs", "scan", "settings", "other"])

@@ -41,7 +41,7 @@ def test_a_collection_is_run_again_in_its_old_folder(stored, copy_of, chests, di
     assert len(list(out.glob("scans/*"))) == 2
     for table in old.rglob("*.csv"):
         assert_names_the_same(pd.read_csv(out / table.relative_to(old)), pd.read_csv(table))
-    assert pd.read_csv(out / "scans.csv").columns[-2:].tolist() == ["doubtful", "warnings"]
+    assert pd.read_csv(out / "scans.csv").columns[-3:].tolist() == ["doubtful", "warnings", "review"]
     sheets = measured_sheets(out)
     for name, sheet in measured_sheets(old).items():
         assert_names_the_same(sheets[name], sheet)
@@ -79,3 +79,41 @@ def test_a_feature_table_is_written_again_in_its_old_place(stored, copy_of, ball
     assert run().failures.empty and run().reused == 16
     assert files_in(out) >= files_in(old)
     assert_holds(pd.read_csv(out / "features.csv"), pd.read_csv(old / "features.csv"))
+
+
+def test_an_old_result_opens_whole_and_can_be_corrected(copy_of, chests):
+    out = copy_of("collection")
+    (folder,) = out.glob("scans/one-*")
+    old = (
+        ctlung.io.read_feature_table(folder / "features.xlsx")
+        .drop(columns="empty_because")
+        .reset_index(drop=True)
+    )
+    old["nodule"] = old["nodule"].astype(int)
+    pd.testing.assert_frame_equal(ctlung.load_analysis(folder).features[old.columns], old, check_dtype=False)
+    with pytest.raises(ctlung.InputError, match="another scan"):
+        ctlung.load_analysis(folder, chests / "two.nii")
+
+    result = ctlung.load_analysis(folder, chests)
+    result.confirmed(1).save(folder)
+    rows = pd.read_csv(out / "nodules.csv")
+    assert rows["status"].tolist() == ["confirmed", "found"]
+    assert rows["malignancy"].tolist() == pytest.approx([old["malignancy"][0]] * 2)
+    # Scores of two models must not meet in one result.
+    mask = result.findings[0].full_mask(result.scan)
+    added = ctlung.load_analysis(folder).with_nodule(mask[:, ::-1])
+    assert added.findings[0].assessment.malignancy == pytest.approx(
+        ctlung.predict_malignancy(result.scan, mask)
+    )
+
+
+def test_a_corrected_result_of_format_1_opens_whole(stored):
+    folder = stored.with_name("result-1")
+    result = ctlung.load_analysis(folder, stored / "chest.nii.gz")
+    old = pd.read_csv(folder / "nodules.csv").dropna(axis=1, how="all")
+    pd.testing.assert_frame_equal(result.nodules[old.columns], old, check_dtype=False)
+    assert old["status"].tolist() == ["edited", "added"]
+    assert result.restored(2).nodules["nodule"].tolist() == [1, 2, 3]
+    # Its own model scores an outline as it did.
+    again = result.without(1).with_nodule(result.findings[0].full_mask(result.scan))
+    assert again.findings[-1].assessment.malignancy == pytest.approx(old["malignancy"][0], abs=1e-4)

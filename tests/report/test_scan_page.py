@@ -89,7 +89,7 @@ def test_drivers_come_strongest_first(page):
 def test_no_findings_is_said_in_words(chest, box):
     page = scan_page(chest.scan.crop(box), chest.lungs[box], [], [])
     assert "No candidate reached" in page
-    assert "<b>Slice</b>" in page
+    assert "<b>Whole lungs</b>" in page
 
 
 def test_stepping_moves_picture_outline_and_caption_together(page, in_browser):
@@ -153,3 +153,35 @@ def test_warnings_stand_above_the_pictures_as_text(chest, page):
     warned = scan_page(chest.scan, chest.lungs, [], [], warnings=["<b>Heavy</b> noise."])
     assert warned.index("&lt;b&gt;Heavy") < warned.index("<svg")
     assert "may be wrong" in warned and "may be wrong" not in page
+
+
+def test_the_wheel_goes_as_the_arrows_do_and_a_trackpad_does_not_race(page, in_browser):
+    script = """const panel = all(".finding .panel:has(input)")[0], slider = panel.querySelector("input");
+    const start = slider.valueAsNumber;
+    slider.focus();
+    for (let step = 0; step < 10; step++) panel.dispatchEvent(new WheelEvent("wheel", {deltaY: -5}));
+    return slider.valueAsNumber - start"""
+    assert in_browser(page, script) == 1
+
+
+def test_a_click_in_overlapping_circles_opens_the_nearest_finding(chest, nodules, in_browser):
+    x, y, z = nodules[0].center_mm
+    both = [nodules[0], replace(nodules[0], center_mm=(x + 6, y, z))]
+    script = """const [under, over] = all(".picture")[0].querySelectorAll("circle");
+    const {x, y, width, height} = under.getBoundingClientRect();
+    const place = {clientX: x + width / 2, clientY: y + height / 2};
+    over.dispatchEvent(new MouseEvent("click", {...place, bubbles: true, cancelable: true}));
+    return location.hash"""
+    assert in_browser(scan_page(chest.scan, chest.lungs, both, ASSESSMENTS), script) == "#finding-2"
+
+
+def test_a_close_up_runs_10_mm_past_the_outline():
+    scan, nodule = block_in((30, 60, 120), np.s_[14:16, 25:31, 50:60])
+    assert len(close_up(scan, nodule, AXIAL, 48).frames) == 2 + 2 * 5
+
+
+def test_a_name_stays_text_in_the_printed_pages_heading(chest, in_browser):
+    page = scan_page(chest.scan, chest.lungs, [], [], name='"}</style>' + MARKUP)
+    assert in_browser(
+        page, 'return [all("#planted").length, all("style")[0].textContent.includes("@top-center")]'
+    ) == [0, True]

@@ -17,7 +17,7 @@ def test_the_index_sorts_numbers_as_numbers_and_links_to_reports(in_browser):
             "report": ["scans/a #1/report.html", "b/report.html", None, "d/report.html"],
         }
     )
-    rising, falling, link, planted = in_browser(
+    falling, rising, link, planted = in_browser(
         index_page(scans, pd.DataFrame({"path": [MARKUP], "reason": ["cut off"]})),
         """const link = all("td a")[0];
         const sorted = () => {
@@ -52,3 +52,19 @@ def test_cells_keep_small_numbers_and_identifiers():
     table = pd.DataFrame({"value": [1.5e-7, 12345.6, "0012", True, None]})
     page = study_page("", "", [], {"": table}, {})
     assert re.findall(r"<td[^>]*>(.*?)</td>", page) == ["1.50e-07", "12346", "0012", "True", ""]
+
+
+def test_the_index_keeps_its_order_when_the_browser_comes_back(in_browser):
+    page = index_page(pd.DataFrame({"name": ["a", "b", "c"], "size": [2.0, 3.0, 1.0]}))
+    assert in_browser(page, 'all("th button")[1].click(); return history.state') == {
+        "column": 1,
+        "order": "descending",
+    }
+    returned = page.replace(
+        "</head>", '<script>history.replaceState({column: 1, order: "descending"}, "")</script></head>'
+    )
+    assert in_browser(returned, 'return all("td:first-child").map(cell => cell.textContent)') == [
+        "b",
+        "a",
+        "c",
+    ]

@@ -1,25 +1,34 @@
-"""Analyze the scans of a collection that are not done yet."""
+"""Analyze the scans of a collection that are not done yet, and keep those that a person has reviewed."""
 
 import tempfile
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from ctlung.analysis.collection.jobs import ScanJob, Work
 from ctlung.analysis.collection.result import CollectionAnalysis
-from ctlung.analysis.collection.store import ScanJob, ScanOutput, ScanStore, ScanTables
+from ctlung.analysis.collection.saving import require_room
+from ctlung.analysis.collection.store import ScanStore, StoredScan
+from ctlung.analysis.files import write_files
 from ctlung.analysis.making import analyze_source
-from ctlung.analysis.saving import write_files
+from ctlung.analysis.saving import catch_up
 from ctlung.analysis.settings import AnalysisSettings
-from ctlung.analysis.tables import luna16_rows, nodule_rows, workbook_layout
+from ctlung.analysis.stored.folders import behind_mark, corrected_header, header_in
+from ctlung.analysis.stored.loading import load_analysis
+from ctlung.analysis.stored.record import FORMAT_VERSION
+from ctlung.analysis.stored.scans import is_same_scan, remember
+from ctlung.analysis.tables import workbook_layout
+from ctlung.batch.journal import Journal
 from ctlung.batch.resuming import complete
+from ctlung.batch.runner import Failure
+from ctlung.errors import InputError
 from ctlung.inputs.problems import Roots
-from ctlung.io.listing import Listing, describe_passed_over
+from ctlung.io.listing import describe_passed_over
 from ctlung.io.options import LoadOptions
+from ctlung.io.ownership import STATE_FOLDER
 
 
 def analyze_collection(
-    jobs: Sequence[ScanJob],
-    listing: Listing,
+    work: Work,
     loading: LoadOptions,
     settings: AnalysisSettings,
     folder: Path | None,
@@ -27,26 +36,61 @@ def analyze_collection(
     workers: int | None,
     dask: str | None,
 ) -> CollectionAnalysis:
-    """Run a listing's jobs, storing their results under ``folder``, or without one in a temporary folder."""
-    store = ScanStore(folder, _what_decides_results(loading, settings))
+    """Run the jobs, storing their results under ``folder``, or without one in a temporary folder."""
+    store = ScanStore(folder)
+    journal = Journal(store.folder / STATE_FOLDER / "scans", _what_decides_results(loading, settings))
+    require_room(store.folder, [job.listed for job in work.jobs])
+    kept = {job.key for job in work.jobs if _is_kept(job, store, journal, loading, settings)}
     reasons, reused = complete(
         partial(_run_job, loading, settings),
-        jobs,
-        store.journal,
+        [job for job in work.jobs if job.key not in kept],
+        journal,
         "Analyzing",
         workers=workers,
         dask=dask,
-        is_whole=store.has_files,
-        keep=store.put_files,
+        is_whole=lambda job, checksums: store.has_files(job.listed, checksums),
+        keep=partial(_keep, store),
     )
-    done = tuple(job for job in jobs if job.key not in reasons)
-    roots = Roots(listing.path, store.folder)
-    problems = tuple(
-        roots.problem(job.path, job.source.series_uid, reasons[job.key]) for job in jobs if job.key in reasons
+    done = tuple(
+        StoredScan(
+            job.listed,
+            store.checksums_now(job.listed) if job.key in kept else journal.read(job.key, job.stamp),
+        )
+        for job in work.jobs
+        if job.key not in reasons
     )
-    return CollectionAnalysis(
-        store, done, settings, problems, reused, describe_passed_over(listing.passed_over.values())
-    )
+    roots = Roots(work.listing.path, store.folder, *work.masks)
+    failed = [(job.path, job.source.series_uid, reasons[job.key]) for job in work.jobs if job.key in reasons]
+    problems = tuple(roots.problem(*each) for each in (*failed, *work.problems))
+    passed_over = describe_passed_over(work.listing.passed_over.values())
+    return CollectionAnalysis(store, done, settings, problems, reused + len(kept), passed_over, len(kept))
+
+
+def _is_kept(
+    job: ScanJob, store: ScanStore, journal: Journal, loading: LoadOptions, settings: AnalysisSettings
+) -> bool:
+    """Whether a person has worked on the scan's result. Raises `InputError` if that does not fit this run."""
+    folder = store.folder / job.listed.folder
+    if not (header := corrected_header(folder)):
+        return False
+    wanted = {name: getattr(settings, name) for name in header["settings"]}
+    if header["settings"] != wanted or header["model"]["digest"] != settings.model.model.digest():
+        raise InputError(
+            f"{folder}: has been reviewed, and was made with another model or other options, so nothing was "
+            "changed. Choose another output."
+        )
+    # The journal vouches for input files that are as they were.
+    if journal.get(job.key, job.stamp) is None or behind_mark(folder).exists():
+        scan = job.source.load_with(loading)
+        if not is_same_scan(scan, header["scan"]):
+            raise InputError(
+                f"{folder}: has been reviewed, but {job.path} is another scan now, so nothing was changed. "
+                "Choose another output."
+            )
+        remember(header["scan"], job.source.path)
+        if behind_mark(folder).exists():
+            catch_up(load_analysis(folder, scan), folder)
+    return True
 
 
 def _what_decides_results(loading: LoadOptions, settings: AnalysisSettings) -> dict[str, object]:
@@ -56,22 +100,25 @@ def _what_decides_results(loading: LoadOptions, settings: AnalysisSettings) -> d
         "loading": repr(loading),
         "model": settings.model.model.digest(),
         "stated": layout.settings,
-        "files": {"seg": bool(settings.seg), "luna16": bool(settings.luna16)},
-        "record": list(ScanTables.__annotations__),
+        "files": {"seg": settings.seg, "sr": settings.sr, "luna16": settings.luna16},
+        "record": FORMAT_VERSION,
         "columns": layout.definitions,
         "types": [kind.__name__ for kind in layout.columns.values()],
     }
 
 
-def _run_job(loading: LoadOptions, settings: AnalysisSettings, job: ScanJob) -> ScanOutput:
-    """In a worker, which need not see the output folder."""
-    result = analyze_source(job.source, job.path, loading, settings)
-    tables = ScanTables(
-        nodules=nodule_rows(result),
-        luna16=luna16_rows(result) if settings.luna16 else [],
-        notes=" ".join(result.scan.notes),
-        warnings=" ".join(result.warnings),
-    )
+def _run_job(loading: LoadOptions, settings: AnalysisSettings, job: ScanJob) -> dict[str, bytes]:
+    """The content of each file by its name, from a worker that need not see the output folder."""
+    result = analyze_source(job.source, job.path, loading, settings, job.own)
     with tempfile.TemporaryDirectory() as folder:
-        write_files(result, Path(folder))
-        return ScanOutput(tables, {file.name: file.read_bytes() for file in Path(folder).iterdir()})
+        write_files(result, Path(folder), in_collection=True)
+        return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+
+def _keep(store: ScanStore, job: ScanJob, files: dict[str, bytes]) -> dict[str, str] | Failure:
+    try:
+        checksums = store.put_files(job.listed, files)
+    except InputError as error:
+        return Failure(str(error))
+    remember(header_in(store.folder / job.listed.folder)["scan"], job.source.path)
+    return checksums

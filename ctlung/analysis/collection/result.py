@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ctlung.analysis.collection.saving import save_collection
-from ctlung.analysis.collection.showing import summary_of
-from ctlung.analysis.collection.store import ScanJob, ScanStore
+from ctlung.analysis.collection.showing import notebook_html, summary_of
+from ctlung.analysis.collection.store import ScanStore, StoredScan
 from ctlung.analysis.collection.tables import SCANS, joined_rows, scan_rows
 from ctlung.analysis.layout import FAILURES
 from ctlung.analysis.settings import AnalysisSettings
@@ -34,17 +34,23 @@ class CollectionAnalysis:
         Scans whose results came from an earlier run.
     passed_over : str
         A sentence that counts the files that are no scans, or "".
+    kept : int
+        Those of the reused scans that a person has corrected or reviewed.
     """
 
     store: ScanStore
-    done: tuple[ScanJob, ...]
+    done: tuple[StoredScan, ...]
     settings: AnalysisSettings
     problems: tuple[Problem, ...] = ()
     reused: int = 0
     passed_over: str = ""
+    kept: int = 0
 
     def __repr__(self) -> str:
         return summary_of(self)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self)
 
     @property
     def nodules(self) -> "pd.DataFrame":
@@ -68,12 +74,12 @@ class CollectionAnalysis:
 
     @cached_property
     def _nodules(self) -> "pd.DataFrame":
-        return as_frame(NODULES, in_order(NODULES, joined_rows(self, "nodules")))
+        return as_frame(NODULES, in_order(NODULES, joined_rows(self)))
 
     @cached_property
     def _features(self) -> "pd.DataFrame":
         layout = workbook_layout(self.settings)
-        return as_frame(layout, in_order(layout, joined_rows(self, "nodules")))
+        return as_frame(layout, in_order(layout, joined_rows(self)))
 
     @cached_property
     def _scans(self) -> "pd.DataFrame":

@@ -36,11 +36,12 @@ class RegionChoice:
 
 
 class DrawnRegion(NamedTuple):
-    """A region that is not empty, with the name of the file that holds it."""
+    """A region that is not empty, with the name of the file that holds it and its number there."""
 
     title: str
     file: str
     mask: Boxed
+    number: int
 
 
 @dataclass
@@ -76,7 +77,7 @@ def choose_regions(files: Mapping[str, File], scan: Scan, choice: RegionChoice) 
     for region in wanted:
         try:
             if mask := region.segment.draw():
-                chosen.regions.append(DrawnRegion(region.title, region.file, mask))
+                chosen.regions.append(DrawnRegion(region.title, region.file, mask, region.segment.number))
             else:
                 empty.append(region.title)
         except InputError as error:

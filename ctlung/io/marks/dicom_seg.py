@@ -1,6 +1,7 @@
 """DICOM SEG objects (PS3.3, A.51): binary, fractional, or a label map."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -50,9 +51,21 @@ def read_seg(file: File, scan: Scan) -> list[Segment]:
         if seg.SegmentationType == "LABELMAP":
             return segments_of(placement.place(_images(seg, file), range(seg.NumberOfFrames)), names)
         return [
-            Segment(number, partial(_draw, frames, (seg.Rows, seg.Columns), placement), names.get(number, ()))
+            Segment(
+                _number_of(seg, number, names.get(number, ())),
+                partial(_draw, frames, (seg.Rows, seg.Columns), placement),
+                names.get(number, ()),
+            )
             for number, frames in sorted(_packed_frames(seg, file).items())
         ]
+
+
+def _number_of(seg: "Dataset", number: int, names: tuple[str, ...]) -> int:
+    """DICOM numbers segments without gaps, so those of a result have their finding's number in their name."""
+    named = (
+        re.fullmatch(r"Nodule (\d{1,9})", names[0]) if names and seg.get("Manufacturer") == "ctlung" else None
+    )
+    return int(named[1]) if named else number
 
 
 def _placement(seg: "Dataset", file: File, scan: Scan) -> Placement:

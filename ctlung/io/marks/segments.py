@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from ctlung.scan import Scan
 _MAX_FEW_LABELS = 8
 # Up to here, labels can index a list.
 _MAX_SMALL_LABEL = 65535
+
+
+# How an outline was made, in DICOM's words.
+Drawn: TypeAlias = Literal["manual", "semiautomatic", "automatic"]
 
 
 class Boxed(NamedTuple):

@@ -21,7 +21,7 @@ def load_volume(file: File, options: LoadOptions) -> Scan:
     # LUNA16's MetaImage files keep DICOM's rows and columns.
     is_luna16 = series_uid != "" and volume_suffix(file) == ".mhd"
     scan = scan_from_volume(read_volume(file), options, file, as_in_dicom=is_luna16)
-    return replace(scan, patient_id=patient_id, series_uid=series_uid)
+    return replace(scan, patient_id=patient_id, series_uid=series_uid, loaded_from=options.at(file.path))
 
 
 def read_volume_header(file: File) -> VolumeHeader:

@@ -130,6 +130,14 @@ def segment_nodule(scan: Scan, point_mm: ArrayLike, diameter_mm: float | None = 
     The outlines that it learned from are those of Armato et al., Medical Physics, 2011 (LIDC-IDRI),
     and Bakr et al., Scientific Data, 2018 (NSCLC-Radiogenomics).
     """
+    return scan.paste(*outline_at(Surroundings(scan), point_mm, diameter_mm))
+
+
+def outline_at(
+    surroundings: Surroundings, point_mm: ArrayLike, diameter_mm: float | None
+) -> tuple[Box, np.ndarray]:
+    """`segment_nodule` as a tight box and its mask. Several points of a scan can share its surroundings."""
+    scan = surroundings.scan
     scan.require_calibration()
     if not are_numbers(point_mm, (3,)):
         raise InputError(f"point_mm={point_mm!r}: give one point as (x, y, z) in millimetres.")
@@ -142,7 +150,7 @@ def segment_nodule(scan: Scan, point_mm: ArrayLike, diameter_mm: float | None = 
         )
     if diameter_mm is not None:
         require_range("diameter_mm", diameter_mm, *_HINT_RANGE_MM)
-    index, surroundings = np.clip(index, 0, last), Surroundings(scan)
+    index = np.clip(index, 0, last)
     box, mask = Outliner.shipped().outline_from_point(scan, index, diameter_mm, surroundings)
     surroundings.require_nodule(index, box, mask, diameter_mm)
-    return scan.paste(box, mask)
+    return box, mask

@@ -7,7 +7,7 @@ import pytest
 from ctlung import InputError, load_mask, load_scan
 from ctlung.io import load_labels, save_seg
 from tests.io.examples import two_labels, written_series
-from tests.io.series import LAYOUTS, renumbered, save
+from tests.io.series import LAYOUTS, enhanced, renumbered, save
 
 NODULE = highdicom.sr.CodedConcept("27925004", "SCT", "Nodule")
 # highdicom copies these from the source images.
@@ -78,3 +78,22 @@ def test_segments_that_overlap_load_whole_but_not_as_labels(phantom, tmp_path):
     assert np.array_equal(load_mask(tmp_path / "seg", scan, "*"), np.any(masks, axis=0))
     with pytest.raises(InputError, match="segments overlap"):
         load_labels(tmp_path / "seg", scan)
+
+
+def test_a_seg_of_two_multi_frame_files_says_what_it_holds(phantom, tmp_path):
+    slices = phantom.slices()
+    save([enhanced(slices[:10]), enhanced(slices[10:])], tmp_path / "ct")
+    scan = load_scan(tmp_path / "ct")
+    mask = np.zeros(scan.hu.shape, bool)
+    mask[8:12, 3:6, 4:8] = True
+    for how, stated in (
+        ({}, ("Tissue", "MANUAL")),
+        ({"kind": "lung", "drawn": "automatic"}, ("Lung", "AUTOMATIC")),
+    ):
+        save_seg(mask, scan, tmp_path / "seg.dcm", **how)
+        seg = highdicom.seg.segread(tmp_path / "seg.dcm")
+        (segment,) = seg.SegmentSequence
+        assert (segment.segmented_property_type.meaning, segment.SegmentAlgorithmType) == stated
+    referred = seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence
+    assert {each.ReferencedSOPInstanceUID for each in referred} == set(scan.source.uids)
+    assert np.array_equal(load_mask(tmp_path / "seg.dcm", scan), mask)

@@ -46,6 +46,7 @@ class Stack:
             uids=tuple(frame.uid for frame in self.frames),
             files=tuple(frame.file for frame in self.frames),
             as_in_dicom=True,
+            instance_numbers=tuple(int(frame.instance_number) for frame in self.frames),
         )
 
     @cached_property

@@ -28,6 +28,7 @@ _STEP_TOLERANCE = 0.01
 _EMPTY = (
     *("PatientName", "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime", "StudyID"),
     *("AccessionNumber", "ReferringPhysicianName", "PositionReferenceIndicator", "KVP", "AcquisitionNumber"),
+    "Laterality",
 )
 
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import highdicom
 import numpy as np
@@ -19,6 +20,7 @@ from ctlung.io.atomic import atomic_file
 from ctlung.io.files import File, Opener, PathLike
 from ctlung.io.grids.geometry import ROUNDING_VOXELS, Grid, as_stored
 from ctlung.io.marks.placing import space_of
+from ctlung.io.marks.segments import Boxed, Drawn
 from ctlung.scan import Planes, Scan
 
 # The length of a DICOM long string.
@@ -33,8 +35,47 @@ _MAY_BE_EMPTY = (
 )
 
 
+class Coded(NamedTuple):
+    """DICOM's two codes for what a segment is."""
+
+    category: Code
+    type: Code
+
+
+Kind: TypeAlias = Literal["nodule", "lung", "tissue"]
+
+LUNG = Code("39607008", "SCT", "Lung")
+SIDES = {"right": Code("24028007", "SCT", "Right"), "left": Code("7771000", "SCT", "Left")}
+_TISSUE = Code("85756007", "SCT", "Tissue")
+KINDS = {
+    "nodule": Coded(
+        Code("49755003", "SCT", "Morphologically Abnormal Structure"), Code("27925004", "SCT", "Nodule")
+    ),
+    "lung": Coded(Code("91723000", "SCT", "Anatomical Structure"), LUNG),
+    "tissue": Coded(_TISSUE, _TISSUE),
+}
+
+
+class Described(NamedTuple):
+    """What a segment is, and how it was made. A report names it by its ``tracking_uid``, if it has one."""
+
+    name: str
+    kind: Kind = "tissue"
+    drawn: Drawn = "manual"
+    side: str = ""
+    tracking_uid: str | None = None
+
+
 @checks_types
-def save_seg(mask: np.ndarray, scan: Scan, path: PathLike, names: Sequence[str] | None = None) -> None:
+def save_seg(
+    mask: np.ndarray,
+    scan: Scan,
+    path: PathLike,
+    names: Sequence[str] | None = None,
+    *,
+    kind: Kind = "tissue",
+    drawn: Drawn = "manual",
+) -> None:
     """Write a mask as a binary DICOM SEG that refers to the scan's DICOM files.
 
     Like any DICOM object, the file repeats the patient's name and birth date from the source.
@@ -42,13 +83,17 @@ def save_seg(mask: np.ndarray, scan: Scan, path: PathLike, names: Sequence[str] 
     Parameters
     ----------
     mask : ndarray
-        Bools or whole-number labels, shaped like ``scan.hu``. Label k becomes segment k, coded as a nodule.
+        Bools or whole-number labels, shaped like ``scan.hu``. Label k becomes segment k.
     scan : Scan
         Loaded from DICOM files that are still in place.
     path : path
         The file to write.
     names : sequence of str, optional
-        What to call each segment. By default "Nodule 1", "Nodule 2" and so on.
+        What to call each segment. By default "Segment 1", "Segment 2" and so on.
+    kind : {"tissue", "nodule", "lung"}
+        What the segments are. The default says no more than is known.
+    drawn : {"manual", "semiautomatic", "automatic"}
+        How they were made. The last two name ctlung as the algorithm.
 
     Returns
     -------
@@ -63,20 +108,58 @@ def save_seg(mask: np.ndarray, scan: Scan, path: PathLike, names: Sequence[str] 
         raise InputError(
             f"{path}: a DICOM SEG needs a scan that was loaded from DICOM. Use save_mask instead."
         )
-    segments = _segment_descriptions(max(int(labels.max()), 1), names)
-    planes, frames = _frames(labels, scan, scan.source)
+    if kind not in KINDS or drawn not in get_args(Drawn):
+        raise InputError(
+            f"kind must be one of {', '.join(KINDS)}, and drawn one of {', '.join(get_args(Drawn))}."
+        )
+    count = max(int(labels.max()), 1)
+    names = [f"Segment {number}" for number in range(1, count + 1)] if names is None else list(names)
+    are_valid = all(0 < len(name) <= _MAX_NAME_CHARACTERS and "\\" not in name for name in names)
+    if len(names) < count or not are_valid:
+        raise InputError(
+            f"names must give each of the {count} labels 1 to {_MAX_NAME_CHARACTERS} characters, "
+            "with no backslash."
+        )
+    seg, _ = _segmentation(scan, labels, [Described(name, kind, drawn) for name in names])
+    with atomic_file(Path(path).expanduser()) as temporary:
+        seg.save_as(temporary)
+
+
+def build_seg(
+    scan: Scan, outlines: Sequence[Boxed], segments: Sequence[Described]
+) -> tuple[pydicom.Dataset, list[pydicom.Dataset]]:
+    """The SEG of outlines, which may overlap, and the headers of the images that it refers to."""
+    labels, do_overlap = np.zeros(scan.hu.shape, np.min_scalar_type(len(segments))), False
+    for number, (box, mask) in enumerate(outlines, 1):
+        do_overlap |= bool(labels[box][mask].any())
+        labels[box][mask] = number
+    return _segmentation(scan, labels, segments, outlines if do_overlap else ())
+
+
+def _segmentation(
+    scan: Scan, labels: np.ndarray, segments: Sequence[Described], layers: Sequence[Boxed] = ()
+) -> tuple[pydicom.Dataset, list[pydicom.Dataset]]:
+    """With ``layers``, those are the segments, and ``labels`` only show how far they reach."""
+    source = scan.source
+    assert source is not None
+    planes, frames = _frames(labels, scan, source)
     # Only the images that the mask reaches are written, so only their headers are read.
     reached = bounding_box(frames)[0] if labels.any() else slice(0, 1)
-    sources = _source_headers(scan.source.files[reached] if planes is scan.source else scan.source.files)
+    sources = _source_headers(source.files[reached] if planes is source else source.files)
+    pixels = np.ascontiguousarray(frames[reached])
+    if layers:
+        pixels = np.stack([_frames(scan.paste(*each), scan, source)[1][reached] for each in layers], axis=-1)
+    # highdicom takes many single images, but only one file of several.
+    has_multi_frame = any("NumberOfFrames" in header for header in sources)
     row_mm, column_mm = planes.pixel_spacing_mm
     slice_mm = space_of(planes, scan).thickness_mm
     orientation = [*planes.column_step_mm / column_mm, *planes.row_step_mm / row_mm]
     with warnings.catch_warnings(action="ignore"):
         seg = highdicom.seg.Segmentation(
-            sources,
-            np.ascontiguousarray(frames[reached]),
+            sources[:1] if has_multi_frame else sources,
+            pixels,
             "BINARY",
-            segments,
+            [_description(number, segment) for number, segment in enumerate(segments, 1)],
             series_instance_uid=generate_uid(),
             series_number=_SERIES_NUMBER,
             sop_instance_uid=generate_uid(),
@@ -94,27 +177,33 @@ def save_seg(mask: np.ndarray, scan: Scan, path: PathLike, names: Sequence[str] 
                 for origin_mm in planes.origins_mm[reached].tolist()
             ],
         )
-        with atomic_file(Path(path).expanduser()) as temporary:
-            seg.save_as(temporary)
-
-
-def _segment_descriptions(count: int, names: Sequence[str] | None) -> list[highdicom.seg.SegmentDescription]:
-    names = [f"Nodule {number}" for number in range(1, count + 1)] if names is None else list(names)
-    are_valid = all(0 < len(name) <= _MAX_NAME_CHARACTERS and "\\" not in name for name in names)
-    if len(names) < count or not are_valid:
-        raise InputError(
-            f"names must give each of the {count} labels 1 to {_MAX_NAME_CHARACTERS} characters, "
-            "with no backslash."
+    for header in sources[1:] if has_multi_frame else ():
+        reference = pydicom.Dataset()
+        reference.ReferencedSOPClassUID, reference.ReferencedSOPInstanceUID = (
+            header.SOPClassUID,
+            header.SOPInstanceUID,
         )
-    algorithm = highdicom.AlgorithmIdentificationSequence(
-        "ctlung", Code("123105", "DCM", "Histogram Analysis"), __version__
+        seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence.append(reference)
+    return seg, sources
+
+
+def _description(number: int, segment: Described) -> highdicom.seg.SegmentDescription:
+    family = Code("123110", "DCM", "Artificial Intelligence")
+    algorithm = highdicom.AlgorithmIdentificationSequence("ctlung", family, __version__)
+    description = highdicom.seg.SegmentDescription(
+        number,
+        segment.name,
+        *KINDS[segment.kind],
+        segment.drawn.upper(),
+        None if segment.drawn == "manual" else algorithm,
+        tracking_uid=segment.tracking_uid,
+        tracking_id=segment.tracking_uid and segment.name,
+        anatomic_regions=[LUNG] if segment.kind == "nodule" else None,
     )
-    category = Code("49755003", "SCT", "Morphologically Abnormal Structure")
-    nodule = Code("27925004", "SCT", "Nodule")
-    return [
-        highdicom.seg.SegmentDescription(number, name, category, nodule, "AUTOMATIC", algorithm)
-        for number, name in enumerate(names, 1)
-    ]
+    if segment.side:
+        side = highdicom.sr.CodedConcept.from_code(SIDES[segment.side])
+        description.AnatomicRegionSequence[0].AnatomicRegionModifierSequence = [side]
+    return description
 
 
 def _frames(labels: np.ndarray, scan: Scan, source: Planes) -> tuple[Planes, np.ndarray]:

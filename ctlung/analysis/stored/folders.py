@@ -1,0 +1,135 @@
+"""What an output folder holds, and the refusals that keep a person's work in it from being replaced."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from ctlung.analysis.settings import AnalysisSettings
+from ctlung.analysis.stored.earlier import earlier_header, earlier_settings, is_earlier_result
+from ctlung.analysis.stored.record import RECORD, Header, read_header, read_settings
+from ctlung.errors import InputError
+from ctlung.io.ownership import STATE_FOLDER
+from ctlung.io.tables.reading import read_table
+from ctlung.nodules.finding import FOUND
+
+SCANS_TABLE = "scans.csv"
+# How far a scan's review is, if it has begun.
+BEGUN, DONE = "begun", "done"
+
+_REPORT_OF_SCAN = re.compile(r"(scans/[\w-]+)/report\.html")
+_MAX_WAIT_SECONDS = 60
+
+
+class ListedScan(NamedTuple):
+    """A scan of a collection: the folder of its result below the output, and what names it."""
+
+    folder: str
+    path: str
+    patient_id: str
+    series_uid: str
+
+
+def is_collection(folder: Path) -> bool:
+    return (folder / SCANS_TABLE).is_file() and (folder / STATE_FOLDER).is_dir()
+
+
+def listed_scans(folder: Path) -> list[ListedScan]:
+    """The scans in a collection's tables. A folder that is no collection has none."""
+    if not is_collection(folder):
+        return []
+    scans = []
+    for report, *names in read_table(folder / SCANS_TABLE, ["report", *ListedScan._fields[1:]]).to_numpy():
+        if not (found := _REPORT_OF_SCAN.fullmatch(report)):
+            raise InputError(
+                f"{folder / SCANS_TABLE}: lists {report}, which is no result of this collection."
+            )
+        scans.append(ListedScan(found[1], *names))
+    return scans
+
+
+def collection_of(folder: Path) -> Path | None:
+    """The collection whose tables list the scan in ``folder``."""
+    folder = folder.absolute()
+    if folder.parent.name != "scans":
+        return None
+    is_listed = any(scan.folder == f"scans/{folder.name}" for scan in listed_scans(folder.parent.parent))
+    return folder.parent.parent if is_listed else None
+
+
+def header_in(folder: Path) -> Header:
+    """The header of one scan's result of any version."""
+    if (folder / RECORD).is_file():
+        return read_header(folder / RECORD)
+    if is_earlier_result(folder):
+        return earlier_header(folder)
+    if is_collection(folder):
+        raise InputError(f"{folder}: holds a collection. Give one of the folders in {folder / 'scans'}.")
+    raise InputError(f"{folder}: holds no result. Give the output folder of `ctlung analyze`.")
+
+
+def settings_in(folder: Path, header: Header) -> AnalysisSettings:
+    return read_settings(folder / RECORD, header) if "model" in header else earlier_settings(header)
+
+
+def review_of(header: Header) -> str:
+    """`DONE` once a person says so, or has decided on every finding; `BEGUN` from any decision."""
+    statuses = [entry["row"]["status"] for entry in header["findings"]]
+    return progress_of(statuses, header["is_reviewed"], bool(header["history"]))
+
+
+def progress_of(statuses: list[str], is_reviewed: bool, has_decisions: bool) -> str:
+    if is_reviewed or (has_decisions and FOUND not in statuses):
+        return DONE
+    return BEGUN if has_decisions else ""
+
+
+def corrected_header(folder: Path) -> Header | None:
+    """The header of the folder's result, if a person has corrected or reviewed it."""
+    header = read_header(folder / RECORD) if (folder / RECORD).is_file() else None
+    return header if header and header["history"] else None
+
+
+def require_no_loss(folder: Path, history: tuple[str, ...] = ()) -> None:
+    """Raise `InputError` unless a result that went through ``history`` has the corrections in ``folder``."""
+    header = corrected_header(folder)
+    if header and header["history"][-1] not in history:
+        raise InputError(
+            f"{folder}: holds corrections that this result lacks, so it is kept. Choose another output, go "
+            f"on with `ctlung review` or ctlung.load_analysis, or delete its {RECORD} to give them up."
+        )
+
+
+def require_no_collection(folder: Path) -> None:
+    if is_collection(folder):
+        raise InputError(
+            f"{folder}: holds a collection's tables, which one scan must not replace. Choose another output."
+        )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes from saving here between a check and the move of the files."""
+    from filelock import FileLock
+
+    (folder / STATE_FOLDER).mkdir(exist_ok=True)
+    with FileLock(folder / STATE_FOLDER / "lock", timeout=_MAX_WAIT_SECONDS):
+        yield
+
+
+def behind_mark(folder: Path) -> Path:
+    """This file exists while a decision is saved, but the folder's other files do not show it yet."""
+    return folder / STATE_FOLDER / "behind"
+
+
+def saved_scans(folder: Path) -> dict[object, str]:
+    """The name of each scan whose rows the folder's tables hold, by what tells it from others."""
+    if is_collection(folder):
+        return {scan: scan.patient_id or scan.path for scan in listed_scans(folder)}
+    if not ((folder / RECORD).is_file() or is_earlier_result(folder)):
+        return {}
+    facts = header_in(folder)["scan"]
+    return {
+        facts["series_uid"] or facts.get("key", facts["patient_id"]): facts["patient_id"] or "another scan"
+    }

@@ -1,0 +1,1 @@
+"""The local viewer, in which a person corrects results."""
