@@ -12,7 +12,18 @@ import ctlung
 
 PACKAGE = Path(ctlung.__file__).parent
 ORDER = [
-    *("errors", "_text", "_checks", "_types", "_threads", "_compiling", "boxes", "scan", "io"),
+    *(
+        "errors",
+        "_text",
+        "_checks",
+        "_types",
+        "_threads",
+        "_compiling",
+        "_calibration",
+        "boxes",
+        "scan",
+        "io",
+    ),
     *("imaging", "preprocessing", "synthetic", "evaluation", "optimize", "learning"),
     *("segmentation", "features", "deep", "nodules", "trust", "report", "batch"),
     *("inputs", "analysis", "studies", "review", "cli", "__main__"),

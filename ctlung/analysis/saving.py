@@ -10,7 +10,7 @@ from ctlung.analysis.files import RESULT_FILES, write_exports, write_files
 from ctlung.analysis.stored.folders import (
     behind_mark,
     collection_of,
-    corrected_header,
+    history_in,
     locked,
     require_no_collection,
     require_no_loss,
@@ -30,7 +30,7 @@ def save_analysis(result: "Analysis", folder: PathLike) -> None:
     """Replace the result in ``folder`` once every file is written. Its collection's tables follow."""
     result.require_pixels()
     folder = Path(folder).expanduser()
-    require_own(folder, ())
+    require_own(folder, ())  # with no names, that it is a folder or can become one
     require_no_collection(folder)
     require_no_loss(folder, result.history)
     collection = collection_of(folder)
@@ -80,13 +80,8 @@ def catch_up(result: "Analysis", folder: Path) -> None:
     if collection:
         refresh_collection(collection)
     with locked(folder):
-        if _history_in(folder) == result.history:
+        if history_in(folder) == result.history:
             behind_mark(folder).unlink(missing_ok=True)
-
-
-def _history_in(folder: Path) -> tuple[str, ...]:
-    header = corrected_header(folder)
-    return tuple(header["history"]) if header else ()
 
 
 def _require_ancestor(result: "Analysis", folder: Path) -> None:

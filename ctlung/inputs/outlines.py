@@ -87,10 +87,7 @@ def _regions(mask: GivenMask, scan: Scan, choice: RegionChoice, are_lungs: bool)
         raise InputError(
             f"No mask in {option} is this scan's. Add one that is named like it; it may be empty."
         )
-    chosen = choose_regions(files, scan, choice)
-    if reasons := [reason for name, reason in chosen.failures.items() if name not in chosen.empty]:
-        raise InputError(reasons[0])
-    return chosen.regions
+    return choose_regions(files, scan, choice).require_readable()
 
 
 def outlines_in(mask: GivenMask, scan: Scan, patterns: tuple[str, ...]) -> dict[int, Boxed]:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ctlung.errors import InputError
 from ctlung.features.kapur_glcm import SLICE_PIXEL_MM
 from ctlung.features.patch import WINDOW_HU, Patch
 from ctlung.inputs.cases import Cases
@@ -62,11 +61,7 @@ def slice_labels(image: MarkedImage, scan: Scan) -> list[str]:
     if not image.is_marked:
         return [image.label] * len(scan.hu)
     cut, doubtful = np.zeros((2, len(scan.hu)), bool)
-    chosen = choose_regions(image.masks, scan, image.choice)
-    # An empty mask says that no slice has a nodule.
-    if failures := [reason for name, reason in chosen.failures.items() if name not in chosen.empty]:
-        raise InputError(failures[0])
-    for _, _, (box, mask), _ in chosen.regions:
+    for _, _, (box, mask), _ in choose_regions(image.masks, scan, image.choice).require_readable():
         cut[box[0]] |= mask.any(axis=(1, 2))
     if image.annotations:
         marks = load_annotations(scan, image.annotations)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from ctlung._calibration import why_not_hu
 from ctlung.io.grids.geometry import Grid
 from ctlung.io.grids.resampling import to_axial
 from ctlung.io.grids.spacing import EvenSlices
-from ctlung.scan import AIR_HU, Scan, why_not_hu
+from ctlung.scan import AIR_HU, Scan
 
 # Rounding takes the error of the vector arithmetic out of a voxel's size.
 _SPACING_DECIMALS = 9

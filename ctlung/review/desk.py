@@ -17,6 +17,7 @@ from ctlung.analysis.stored.folders import (
     behind_mark,
     corrected_header,
     header_in,
+    history_in,
     is_collection,
     listed_scans,
     progress_of,
@@ -126,8 +127,8 @@ class Desk:
             self._undo[index].pop()
 
     def _current(self, index: int, revision: int) -> Analysis:
-        result, saved = self.result(index), corrected_header(self.entries[index].folder)
-        is_changed_outside = (tuple(saved["history"]) if saved else ()) != result.history
+        result = self.result(index)
+        is_changed_outside = history_in(self.entries[index].folder) != result.history
         if is_changed_outside:
             for known in (self._results, self._behind, self._undo, self._progress):
                 known.pop(index, None)

@@ -10,11 +10,11 @@ from ctlung.analysis.settings import AnalysisSettings
 from ctlung.analysis.stored.earlier import earlier_header, earlier_settings, is_earlier_result
 from ctlung.analysis.stored.record import RECORD, Header, read_header, read_settings
 from ctlung.errors import InputError
+from ctlung.inputs.marks.results import SCANS_TABLE
 from ctlung.io.ownership import STATE_FOLDER
 from ctlung.io.tables.reading import read_table
 from ctlung.nodules.finding import FOUND
 
-SCANS_TABLE = "scans.csv"
 # How far a scan's review is, if it has begun.
 BEGUN, DONE = "begun", "done"
 
@@ -91,10 +91,16 @@ def corrected_header(folder: Path) -> Header | None:
     return header if header and header["history"] else None
 
 
+def history_in(folder: Path) -> tuple[str, ...]:
+    """The `Analysis.history` of the folder's result, if it has any."""
+    header = corrected_header(folder)
+    return tuple(header["history"]) if header else ()
+
+
 def require_no_loss(folder: Path, history: tuple[str, ...] = ()) -> None:
     """Raise `InputError` unless a result that went through ``history`` has the corrections in ``folder``."""
-    header = corrected_header(folder)
-    if header and header["history"][-1] not in history:
+    saved = history_in(folder)
+    if saved and saved[-1] not in history:
         raise InputError(
             f"{folder}: holds corrections that this result lacks, so it is kept. Choose another output, go "
             f"on with `ctlung review` or ctlung.load_analysis, or delete its {RECORD} to give them up."

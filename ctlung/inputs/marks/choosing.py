@@ -56,6 +56,12 @@ class ChosenRegions:
     empty: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def require_readable(self) -> list[DrawnRegion]:
+        """The regions, or `InputError` for the first failure. An empty mask is none: it says "no nodule"."""
+        if reasons := [reason for name, reason in self.failures.items() if name not in self.empty]:
+            raise InputError(reasons[0])
+        return self.regions
+
 
 def choose_regions(files: Mapping[str, File], scan: Scan, choice: RegionChoice) -> ChosenRegions:
     """Read and draw the wanted regions of a scan's mask files, which are given by name."""

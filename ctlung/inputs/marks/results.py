@@ -7,7 +7,7 @@ from ctlung.io.ownership import STATE_FOLDER
 from ctlung.io.tables.reading import read_table
 
 NODULES_MASK, LUNGS_MASK = "nodules.nii.gz", "lungs.nii.gz"
-_NODULES_TABLE, _SCANS_TABLE = "nodules.csv", "scans.csv"
+_NODULES_TABLE, SCANS_TABLE = "nodules.csv", "scans.csv"
 _IDENTIFIERS = ["series_uid", "path", "patient_id"]
 
 
@@ -34,10 +34,10 @@ class ResultIndex:
         None for the folder of a scan that has left its collection.
         """
         collection = folder.parent.parent
-        if folder.parent.name != "scans" or not (collection / _SCANS_TABLE).is_file():
+        if folder.parent.name != "scans" or not (collection / SCANS_TABLE).is_file():
             rows = read_table(folder / _NODULES_TABLE, _IDENTIFIERS).to_dict("records")
             return rows[0] if rows else {}
         if collection not in self._collections:
-            rows = read_table(collection / _SCANS_TABLE, [*_IDENTIFIERS, "report"]).to_dict("records")
+            rows = read_table(collection / SCANS_TABLE, [*_IDENTIFIERS, "report"]).to_dict("records")
             self._collections[collection] = {Path(row.pop("report")).parent.name: row for row in rows}
         return self._collections[collection].get(folder.name)
